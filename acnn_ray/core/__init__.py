@@ -1,0 +1,1 @@
+"""What every layer shares: event columns, the detector seam, seeds, errors, paths."""

@@ -1,0 +1,152 @@
+"""The one seam for detectors. No code outside `detectors` and `sources` asks which one it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from acnn_ray.core.events import OK, UNLABELLED, Events, count
+from acnn_ray.core.resolution import Resolution
+from acnn_ray.core.settings import Settings
+
+Inputs = NDArray[np.float32]
+"""What a network sees: one row an event, the waveform's samples followed by any side inputs."""
+
+View = Literal["full", "compact"]
+"""The whole record, or a short window on its main pulse with side inputs for the rest."""
+
+Baseline = Callable[[NDArray[np.float32]], NDArray[np.float64]]
+"""Features to scores, higher being more signal-like."""
+
+
+class Layout(NamedTuple):
+    samples: int
+    side_inputs: int
+    dt_ns: float
+
+
+class Sample(Settings):
+    """Events to simulate."""
+
+    source: str
+    """What to simulate, such as `electron`, `gamma:2447.7` or `0vbb`."""
+    events: int = Field(gt=0, le=10**10)
+    """How many events to keep."""
+    fiducial: bool = False
+    """Keep only events in the fiducial volume. Wall sources always do."""
+    energy_kev: tuple[float, float] | None = None
+    """Keep only events whose reconstructed energy lies in this range."""
+    traditional: bool = False
+    """Keep only events that pass the traditional cuts."""
+    varied: bool = False
+    """Simulate the same primaries again under each of the study's `systematics`."""
+
+    @model_validator(mode="after")
+    def _range_rises(self) -> Self:
+        if self.energy_kev and self.energy_kev[0] >= self.energy_kev[1]:
+            raise ValueError("energy_kev must be [low, high]")
+        return self
+
+
+class Augmentation(Settings):
+    """Random changes to the inputs, drawn afresh for each event in each epoch."""
+
+    stretch: float = Field(0.1, ge=0, le=2)
+    """The time axis is stretched by a factor of up to 1 + stretch."""
+    both_ways: bool = True
+    """Also shrink, down to 1 / (1 + stretch)."""
+    noise: NonNegativeFloat = 2e-5
+    """Sigma of the Gaussian noise added to each normalised sample."""
+    jitter: float = Field(0.0, ge=0, le=0.25)
+    """The largest shift in time, as a share of the window."""
+
+    def stretches(self, n: int, rng: np.random.Generator) -> NDArray[np.float64]:
+        return (1 + self.stretch) ** rng.uniform(-1 if self.both_ways else 0, 1, n)
+
+
+class Detector(Protocol):
+    """A frozen settings model. Its methods import their kernels when called."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def resolution(self) -> Resolution: ...
+
+    @property
+    def native_format(self) -> str:
+        """The format in which `score` reads files unless told otherwise."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that `preprocess` and `baseline_features` read."""
+
+    @property
+    def profiles(self) -> dict[str, str]:
+        """Columns to show efficiencies against, with their axis labels. Events may lack them."""
+
+    @property
+    def event_bytes(self) -> int:
+        """About the size of one event in memory, which sizes shards and blocks."""
+
+    def changed(self, changes: dict[str, Any]) -> Self: ...
+
+    def label_of(self, source: str) -> int:
+        """SIGNAL or BACKGROUND. An unknown source raises an InputError that lists the known."""
+
+    def simulate(self, sample: Sample, n: int, key: int) -> Events:
+        """Exactly n kept events, with `group`, from the arguments and the settings alone.
+
+        A detector that differs in its response alone sees the same primaries, in the same groups.
+        """
+
+    def from_array(self, array: NDArray[Any]) -> Events:
+        """Events from the array that this detector's users hold in memory."""
+
+    def status(self, events: Events) -> NDArray[np.str_]: ...
+
+    def passes_traditional(self, events: Events) -> NDArray[np.bool_]: ...
+
+    def in_fiducial(self, events: Events) -> NDArray[np.bool_]:
+        """False where the position is unknown."""
+
+    def layout(self, view: View) -> Layout: ...
+
+    def preprocess(self, events: Events, view: View) -> Inputs:
+        """Finite inputs for every row, whatever its status. Each row depends on its event alone."""
+
+    def augment(
+        self, inputs: Inputs, view: View, strength: Augmentation, rng: np.random.Generator
+    ) -> Inputs:
+        """A changed copy."""
+
+    def distort(self, events: Events, like: Self) -> Events:
+        """Recorded waveforms changed to resemble those of a detector with another response.
+
+        It stands in for a new simulation where events cannot be simulated again.
+        """
+
+    def baseline_features(self, events: Events) -> NDArray[np.float32]: ...
+
+    def fit_baselines(
+        self, features: NDArray[np.float32], is_signal: NDArray[np.bool_]
+    ) -> dict[str, Baseline]:
+        """The classifiers to beat, by name."""
+
+
+def completed(events: Events, detector: Detector) -> Events:
+    """The events with every common column that a reader may leave out."""
+    n = count(events)
+    status = events["status"] if "status" in events else detector.status(events)
+    theirs = events.get("passes_traditional")
+    passes = detector.passes_traditional(events) if theirs is None else theirs
+    defaults: Events = {
+        "is_signal": np.full(n, UNLABELLED, np.int8),
+        "weight": np.ones(n),
+        "energy_kev": np.full(n, np.nan, np.float32),
+    }
+    return defaults | events | {"status": status, "passes_traditional": passes & (status == OK)}

@@ -1,0 +1,34 @@
+"""The base of every settings model.
+
+Modules that define settings import nothing heavier than NumPy, so that a study is checked at once.
+A field's docstring is its entry in the manual: say where the default comes from.
+"""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    def changed(self, changes: dict[str, Any]) -> Self:
+        """A validated copy. Nested dictionaries change nested settings."""
+        return self.model_validate(merged(self.model_dump(), changes))
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge key by key; any other value, and an empty mapping, replaces the old one."""
+    result = dict(base)
+    for key, value in changes.items():
+        nested = value and isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if nested else value
+    return result

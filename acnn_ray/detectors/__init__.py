@@ -1,0 +1,1 @@
+"""The detectors behind `core.detector.Detector`."""

@@ -1,0 +1,1 @@
+"""Bolometers and other detectors with one fixed-length pulse an event."""

@@ -1,0 +1,1 @@
+"""A dual-phase liquid-xenon time projection chamber."""

@@ -1,0 +1,68 @@
+"""The task farm: one function over many items, on Ray or, for little work, in this process."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from acnn_ray.core.progress import progress
+from acnn_ray.distributed import cluster
+
+Result = TypeVar("Result")
+
+# Starting Ray and its workers costs about this much, so smaller jobs end sooner without it.
+_WORTH_RAY_CPU_S = 15.0
+_RETRIES = 5
+_TASKS_AHEAD_PER_CPU = 3
+
+
+def results(
+    function: Callable[..., Result],
+    items: Sequence[Any],
+    *shared: Any,
+    label: str,
+    cpu_s: float,
+    gpu: bool = False,
+) -> Iterator[Result]:
+    """`function(item, *shared)` for each item, in order, with few results in memory at a time.
+
+    `cpu_s` estimates the whole job. Tasks that are lost with their worker run again, so the
+    function must be safe to repeat. With `gpu`, each task gets one if the cluster has any.
+    """
+    on_ray = len(items) > 0 and (cluster.at_hand() or (cpu_s > _WORTH_RAY_CPU_S and len(items) > 1))
+    here = (function(item, *shared) for item in items)
+    with cluster.session(), progress(label, len(items)) as advance:
+        for result in _on_ray(function, items, shared, gpu) if on_ray else here:
+            advance(1)
+            yield result
+
+
+def _call(function: Callable[..., Result], item: Any, *shared: Any) -> Result:
+    return function(item, *shared)
+
+
+def _on_ray(
+    function: Callable[..., Result], items: Sequence[Any], shared: Sequence[Any], gpu: bool
+) -> Iterator[Result]:
+    cluster.connect()
+    import ray
+
+    size = cluster.size()
+    task = ray.remote(_call).options(
+        name=getattr(function, "__name__", None),
+        num_gpus=int(gpu and size.gpus > 0),
+        max_retries=_RETRIES,
+        scheduling_strategy="SPREAD",
+    )
+    references = [ray.put(value) for value in shared]
+    ahead = _TASKS_AHEAD_PER_CPU * size.cpus
+    pending: list[Any] = [task.remote(function, item, *references) for item in items[:ahead]]
+    try:
+        for index in range(len(items)):
+            with cluster.own_errors():
+                result = ray.get(pending[0])
+            del pending[0]
+            if index + ahead < len(items):
+                pending.append(task.remote(function, items[index + ahead], *references))
+            yield result
+    finally:
+        for reference in pending:
+            ray.cancel(reference)

@@ -1,0 +1,1 @@
+"""Spectra, the binned likelihood, limits and toys."""

@@ -1,0 +1,1 @@
+"""Readers: each lists the chunks of an input and reads one chunk."""
