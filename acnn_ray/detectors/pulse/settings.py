@@ -1,0 +1,230 @@
+"""A detector that records one pulse in a window of fixed length. The defaults are CUORE's.
+
+Numbers marked as quoted come from CUORE's data release paper or from public analyses of its files.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from acnn_ray.core.detector import Augmentation, Baseline, Inputs, Layout, Sample, View
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import BACKGROUND, SIGNAL, Events, count
+from acnn_ray.core.resolution import Resolution
+from acnn_ray.core.settings import Fraction, Settings
+
+MIN_INPUT_SAMPLES = 32
+_RANGE = re.compile(r"pileup:(\d+(?:\.\d+)?)-(\d+(?:\.\d+)?)")
+
+
+class Shape(Settings):
+    """A thermal pulse with one rise and two decays, seen through an RC and a Bessel filter."""
+
+    rise_ms: PositiveFloat = 75.9
+    """Rise constant (quoted: a fit to the release's pulses)."""
+    fast_decay_ms: PositiveFloat = 311.7
+    """First decay constant (quoted: the same fit)."""
+    slow_decay_ms: PositiveFloat = 1126.0
+    """Second decay constant (quoted: the same fit)."""
+    fast_share: Fraction = 0.8
+    """Weight of the first decay (quoted: the same fit)."""
+    rc_ms: NonNegativeFloat = 68.0
+    """Time constant of the wiring's low-pass filter (quoted: the same fit)."""
+    bessel_hz: PositiveFloat = 5.1
+    """The 3 dB point of the sixth-order Bessel filter (quoted: the same fit)."""
+    rise_spread: float = Field(0.01, ge=0, le=0.5)
+    """Relative sigma of the rising edge's length, from window to window (assumed)."""
+    decay_spread: float = Field(0.01, ge=0, le=0.5)
+    """Relative sigma of the falling edge's length, from window to window (assumed)."""
+    gain_adc_per_kev: PositiveFloat = 11.231
+    """Height of small pulses (calibrated to the quoted 5689 ADC at 511 keV, 28,103 at 2615)."""
+    saturation_kev: PositiveFloat = 58_020.0
+    """Heat E reads as E / (1 + E / this), which flattens large pulses (calibrated likewise)."""
+
+    @model_validator(mode="after")
+    def _rises_before_it_decays(self) -> Self:
+        if not self.rise_ms < self.fast_decay_ms <= self.slow_decay_ms:
+            raise ValueError("rise_ms, fast_decay_ms and slow_decay_ms must rise in that order")
+        return self
+
+
+class Noise(Settings):
+    """What a window holds without any pulse."""
+
+    rms_adc: NonNegativeFloat = 17.0
+    """RMS of the noise (quoted)."""
+    coloured_share: Fraction = 0.81
+    """Share of the power that is not white (calibrated to the quoted 70% under 20 Hz)."""
+    corner_hz: PositiveFloat = 5.0
+    """The coloured power falls as 1 / (1 + (f / corner)^2) (assumed)."""
+    baseline_adc: float = -70_000.0
+    """Mean level of the baseline (quoted)."""
+    baseline_spread_adc: NonNegativeFloat = 300.0
+    """Sigma of that level, from window to window (assumed)."""
+    drift_adc: NonNegativeFloat = 30.0
+    """Sigma of the baseline's linear change over one window (assumed)."""
+
+
+class Arrivals(Settings):
+    """When the simulated pulses come, and how large they are."""
+
+    triggered_kev: tuple[PositiveFloat, PositiveFloat] = (500.0, 2615.0)
+    """Range of the triggered pulse (quoted: the release's cut, and Tl-208), falling as 1 / E."""
+    others_kev: tuple[PositiveFloat, PositiveFloat] = (40.0, 2615.0)
+    """Range of every other pulse, falling as 1 / E (assumed)."""
+    resolved_ms: PositiveFloat = 100.0
+    """The shortest gap of `pileup`; closer pairs trigger as one pulse (assumed)."""
+    longest_gap_ms: PositiveFloat = 6800.0
+    """The longest gap of `pileup` (quoted)."""
+    three_share: Fraction = 0.25
+    """Share of `pileup` windows with a third pulse (quoted)."""
+    rate_hz: PositiveFloat = 0.06
+    """Rate of the pulses before the window, of which the last leaves its tail in it (assumed)."""
+    jitter_ms: NonNegativeFloat = 2.0
+    """Sigma of the trigger's time (assumed)."""
+
+    @model_validator(mode="after")
+    def _ranges_rise(self) -> Self:
+        for name in ("triggered_kev", "others_kev"):
+            low, high = getattr(self, name)
+            if low > high:
+                raise ValueError(f"{name} must be [low, high]")
+        if self.resolved_ms >= self.longest_gap_ms:
+            raise ValueError("resolved_ms must be below longest_gap_ms")
+        return self
+
+
+class PulseDetector(Settings):
+    """Bolometers, germanium diodes and the like. Files need only the keys down to `decimation`."""
+
+    kind: Literal["pulse"] = "pulse"
+    """Selects this detector."""
+    samples: int = Field(10_000, ge=MIN_INPUT_SAMPLES, le=1_000_000)
+    """Length of a window (quoted). Windows of another length are refused."""
+    sample_ms: PositiveFloat = 1.0
+    """Time between samples (quoted)."""
+    baseline_samples: int = Field(2500, gt=0)
+    """The baseline is the mean of this many first samples (quoted: equation 2)."""
+    trigger_sample: int = Field(3000, gt=0)
+    """Where the triggered pulse reaches half of its height (quoted)."""
+    decimation: int = Field(10, gt=0)
+    """The network sees means of this many samples. Leave it 10 or more on the rising edge."""
+    native_format: Literal["cuore", "hdf5"] = "cuore"
+    """The format in which `score` reads files unless told otherwise."""
+    resolution: Resolution = Resolution(constant_kev=7.3 / 2.35482)
+    """Energy resolution (quoted: a FWHM of 7.3 keV at Q)."""
+    shape: Shape = Shape()
+    """The simulated pulse."""
+    noise: Noise = Noise()
+    """The simulated noise and baseline."""
+    arrivals: Arrivals = Arrivals()
+    """The simulated times and energies."""
+    width_scale: float = Field(1.0, ge=0.1, le=10)
+    """Makes simulated pulses longer by this factor, to stand in for data."""
+    noise_scale: NonNegativeFloat = 1.0
+    """Multiplies the simulated noise, to stand in for data."""
+
+    @model_validator(mode="after")
+    def _window_holds_its_parts(self) -> Self:
+        if not self.baseline_samples <= self.trigger_sample < self.samples:
+            raise ValueError("baseline_samples, trigger_sample and samples must rise in that order")
+        if self.samples // self.decimation < MIN_INPUT_SAMPLES:
+            raise ValueError(f"decimation must leave at least {MIN_INPUT_SAMPLES} samples")
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ("waveform", "amplitude")
+
+    @property
+    def profiles(self) -> dict[str, str]:
+        return {
+            "gap_ms": "Gap between the first two pulses (ms)",
+            "amplitude_ratio": "Smaller over larger of the first two pulses",
+        }
+
+    @property
+    def event_bytes(self) -> int:
+        return 4 * self.samples + 100
+
+    def gaps_of(self, source: str) -> tuple[float, float] | None:
+        """The range of a source's first gap in ms, or None for single pulses."""
+        if source == "clean":
+            return None
+        if source == "pileup":
+            return self.arrivals.resolved_ms, self.arrivals.longest_gap_ms
+        match = _RANGE.fullmatch(source)
+        if not match or float(match[1]) > float(match[2]):
+            raise InputError(
+                f"source {source!r} is unknown to a pulse detector. Use clean, pileup, or "
+                "pileup:LOW-HIGH for two pulses LOW to HIGH ms apart, such as pileup:5-100."
+            )
+        return float(match[1]), float(match[2])
+
+    def label_of(self, source: str) -> int:
+        return SIGNAL if self.gaps_of(source) is None else BACKGROUND
+
+    def simulate(self, sample: Sample, n: int, key: int) -> Events:
+        from acnn_ray.detectors.pulse.simulation import record
+
+        raw, truth = record(self, sample, n, key)
+        return self.from_array(raw) | truth
+
+    def from_array(
+        self,
+        array: NDArray[Any],
+        offset: NDArray[Any] | None = None,
+        scale: NDArray[Any] | None = None,
+    ) -> Events:
+        """Events from (n, samples) raw windows, with the file's own normalisation if it has one."""
+        from acnn_ray.detectors.pulse.waveforms import normalise
+
+        return normalise(self, array, offset, scale)
+
+    def status(self, events: Events) -> NDArray[np.str_]:
+        from acnn_ray.detectors.pulse.waveforms import status
+
+        return status(events)
+
+    def passes_traditional(self, events: Events) -> NDArray[np.bool_]:
+        return np.ones(count(events), np.bool_)
+
+    def in_fiducial(self, events: Events) -> NDArray[np.bool_]:
+        return np.ones(count(events), np.bool_)
+
+    def layout(self, view: View) -> Layout:
+        return Layout(self.samples // self.decimation, 0, 1e6 * self.sample_ms * self.decimation)
+
+    def preprocess(self, events: Events, view: View) -> Inputs:
+        from acnn_ray.detectors.pulse.waveforms import decimate
+
+        return decimate(self, events["waveform"])
+
+    def augment(
+        self, inputs: Inputs, view: View, strength: Augmentation, rng: np.random.Generator
+    ) -> Inputs:
+        from acnn_ray.detectors.pulse.augmentation import augment
+
+        return augment(self, inputs, strength, rng)
+
+    def distort(self, events: Events, like: Self) -> Events:
+        from acnn_ray.detectors.pulse.augmentation import distort
+
+        return distort(self, events, like)
+
+    def baseline_features(self, events: Events) -> NDArray[np.float32]:
+        from acnn_ray.detectors.pulse.pca import features
+
+        return features(self.preprocess(events, "full"), events["amplitude"])
+
+    def fit_baselines(
+        self, features: NDArray[np.float32], is_signal: NDArray[np.bool_]
+    ) -> dict[str, Baseline]:
+        from acnn_ray.detectors.pulse.pca import fit
+
+        return {"pca_residual": fit(features, is_signal)}

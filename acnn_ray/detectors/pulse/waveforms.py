@@ -1,0 +1,84 @@
+"""From raw windows to what the network sees."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnn_ray.core.detector import Inputs
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import OK, Events
+
+if TYPE_CHECKING:
+    from acnn_ray.detectors.pulse.settings import PulseDetector
+
+NON_FINITE, FLAT = "non_finite", "flat"
+_EPSILON = 1e-8
+_LARGEST_INPUT = 100.0
+
+
+def normalise(
+    detector: PulseDetector,
+    array: NDArray[Any],
+    offset: NDArray[Any] | None,
+    scale: NDArray[Any] | None,
+) -> Events:
+    """Equations 1 to 3 of CUORE's release.
+
+    Its listing also clips to [0, 1]. That would hide the tails of earlier pulses, and is not done.
+    """
+    raw = np.asarray(array)
+    _check_windows(detector, raw)
+    waveform = np.empty(raw.shape, np.float32)
+    # Rows that overflow or hold NaN are kept, and `status` flags them.
+    with np.errstate(all="ignore"):
+        if offset is None:
+            offset = raw[:, : detector.baseline_samples].mean(axis=1, dtype=np.float64)
+        offset = _one_a_row("offset", offset, len(raw))
+        if scale is None:
+            scale = raw.max(axis=1) - offset[:, 0]
+        scale = _one_a_row("scale", scale, len(raw))
+        np.subtract(raw, offset, out=waveform, casting="same_kind")
+        waveform /= (scale + _EPSILON).astype(np.float32)
+        return {"waveform": waveform, "amplitude": scale[:, 0].astype(np.float32)}
+
+
+def status(events: Events) -> NDArray[np.str_]:
+    waveform, amplitude = events["waveform"], events["amplitude"]
+    low, high = waveform.min(axis=1), waveform.max(axis=1)
+    finite = np.isfinite(low) & np.isfinite(high) & np.isfinite(amplitude)
+    return np.select([~finite, (amplitude <= 0) | (low == high)], [NON_FINITE, FLAT], OK)
+
+
+def decimate(detector: PulseDetector, waveform: NDArray[np.float32]) -> Inputs:
+    """Means of `decimation` samples. A remainder at the end is left out."""
+    _check_windows(detector, waveform)
+    factor = detector.decimation
+    length = detector.samples // factor
+    blocks = waveform[:, : length * factor].reshape(len(waveform), length, factor)
+    with np.errstate(all="ignore"):
+        means = np.einsum("ijk->ij", blocks, dtype=np.float32, casting="same_kind") / factor
+    return np.nan_to_num(means, copy=False).clip(-_LARGEST_INPUT, _LARGEST_INPUT)
+
+
+def _check_windows(detector: PulseDetector, array: NDArray[Any]) -> None:
+    if array.ndim != 2 or array.dtype.kind not in "iuf":
+        raise InputError(
+            f"Pulses must be numbers in an array of shape (events, {detector.samples}), "
+            f"not {array.dtype} of shape {array.shape}."
+        )
+    if array.shape[1] != detector.samples:
+        raise InputError(
+            f"The pulses have {array.shape[1]} samples, but detector.samples is "
+            f"{detector.samples}. A model takes only the length that it was trained on: "
+            f"train one with detector.samples={array.shape[1]}."
+        )
+
+
+def _one_a_row(name: str, values: NDArray[Any], n: int) -> NDArray[np.float64]:
+    column = np.asarray(values, np.float64).reshape(-1, 1)
+    if len(column) != n:
+        raise InputError(f"{name} has {len(column)} values for {n} pulses. Give one for each.")
+    return column
