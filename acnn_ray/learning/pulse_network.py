@@ -31,19 +31,19 @@ class _Channels(nn.Module):
     """The waveform, its slope, and how far each lies from the typical pulse.
 
     Pile-up can change a pulse by a part in a thousand, which convolutions on the waveform alone are
-    slow to learn. The typical pulse and the spread about it are medians, taken sample by sample over
-    the first training batches, so they need no labels.
+    slow to learn. The typical pulse and the spread about it are medians, taken sample by sample
+    over the first training batches, so they need no labels.
     """
 
-    template: Tensor
-    spread: Tensor
+    running_template: Tensor
+    running_spread: Tensor
     batches: Tensor
 
     def __init__(self, samples: int) -> None:
         super().__init__()
         self.samples = samples
-        self.register_buffer("template", torch.zeros(samples - 1, 2))
-        self.register_buffer("spread", torch.ones(samples - 1, 2))
+        self.register_buffer("running_template", torch.zeros(samples - 1, 2))
+        self.register_buffer("running_spread", torch.ones(samples - 1, 2))
         self.register_buffer("batches", torch.zeros(()))
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ class _Channels(nn.Module):
         both = torch.stack([level, slope], dim=2)
         if self.training and self.batches < _TEMPLATE_BATCHES:
             self._learn_template(both.detach())
-        deviation = _compress((both - self.template) / self.spread)
+        deviation = _compress((both - self.running_template) / self.running_spread)
         plain = torch.stack([4 * level, _compress(200 * slope)], dim=2)
         # Permuted from (n, 1, samples, channels), the tensor is channels-last without a copy.
         return torch.cat([plain, deviation], dim=2).unsqueeze(1).permute(0, 3, 1, 2)
@@ -61,8 +61,8 @@ class _Channels(nn.Module):
         self.batches += 1
         template = both.median(dim=0).values
         spread = (both - template).abs().median(dim=0).values.clamp_min(_SMALLEST_SPREAD)
-        self.template.lerp_(template, 1 / self.batches)
-        self.spread.lerp_(4 * spread, 1 / self.batches)
+        self.running_template.lerp_(template, 1 / self.batches)
+        self.running_spread.lerp_(4 * spread, 1 / self.batches)
 
 
 class _Pool(nn.Module):

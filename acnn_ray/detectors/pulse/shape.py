@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import besselap
@@ -14,16 +15,11 @@ _LIFETIMES = 16
 
 
 class Template(NamedTuple):
-    time_ms: NDArray[np.float64]
-    """0 where the pulse reaches half of its height."""
     height: NDArray[np.float64]
+    dt_ms: float
+    peak: int
     peak_ms: float
-
-    def at(self, time_ms: NDArray[np.float64], rise: float, decay: float) -> NDArray[np.float64]:
-        """The pulse with its edges lengthened by these factors. They join at the flat peak."""
-        past_peak = time_ms - rise * self.peak_ms
-        warped = self.peak_ms + past_peak * np.where(past_peak < 0, 1 / rise, 1 / decay)
-        return np.interp(warped, self.time_ms, self.height, left=0, right=0)
+    """From half of the height to the peak."""
 
 
 @lru_cache
@@ -43,5 +39,24 @@ def template(shape: Shape) -> Template:
     peak = height.argmax()
     height /= height[peak]
     half = np.interp(0.5, height[: peak + 1], np.arange(peak + 1))
-    time_ms = (np.arange(_POINTS) - half) * dt_ms
-    return Template(time_ms, height, float(time_ms[peak]))
+    return Template(height, dt_ms, int(peak), float((peak - half) * dt_ms))
+
+
+@numba.njit(cache=True, nogil=True)
+def add_pulse(
+    heat: NDArray[np.float64],
+    table: NDArray[np.float64],
+    table_peak: int,
+    peak: float,
+    rise_step: float,
+    decay_step: float,
+    energy: float,
+) -> None:
+    """Adds a pulse that peaks at sample `peak`. Each edge has its own table points per sample."""
+    for sample in range(len(heat)):
+        position = table_peak + (sample - peak) * (rise_step if sample < peak else decay_step)
+        if position >= len(table) - 1:
+            break
+        if position > 0:
+            i = int(position)
+            heat[sample] += energy * (table[i] + (position - i) * (table[i + 1] - table[i]))

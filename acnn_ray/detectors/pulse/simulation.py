@@ -9,7 +9,7 @@ from acnn_ray.core.events import Events
 from acnn_ray.detectors.pulse.arrivals import Pulses, draw, falling_spectrum
 from acnn_ray.detectors.pulse.noise import unit_noise
 from acnn_ray.detectors.pulse.settings import PulseDetector
-from acnn_ray.detectors.pulse.shape import template
+from acnn_ray.detectors.pulse.shape import add_pulse, template
 
 
 def record(
@@ -34,12 +34,13 @@ def respond(
     slope = rng.normal(0, noise.drift_adc / (time_ms[-1] - time_ms[0]), n)
     raw = unit_noise(detector, n, rng)
     raw *= noise.rms_adc * detector.noise_scale
+    peaks = (times + edges[:, :1] * unit.peak_ms - time_ms[0]) / detector.sample_ms
+    steps = detector.sample_ms / unit.dt_ms / edges
     for row in range(n):
-        heat_kev = sum(
-            energy * unit.at(time_ms - time, *edges[row])
-            for time, energy in zip(times[row], energies[row], strict=True)
-            if energy
-        )
+        heat_kev = np.zeros(detector.samples)
+        for peak, energy in zip(peaks[row], energies[row], strict=True):
+            if energy:
+                add_pulse(heat_kev, unit.height, unit.peak, peak, *steps[row], energy)
         # The sum saturates, not each pulse: two pulses at one time are exactly one larger pulse.
         signal = shape.gain_adc_per_kev * heat_kev / (1 + heat_kev / shape.saturation_kev)
         raw[row] += signal + level[row] + slope[row] * time_ms
