@@ -1,0 +1,67 @@
+# CUORE's pile-up challenge, on simulated windows. docs/pulses.md shows how to run it on the release.
+detector:
+  kind: pulse
+
+samples:
+  - {source: clean, events: 20000}
+  - {source: pileup, events: 10000}         # like the release
+  - {source: "pileup:5-100", events: 10000} # closer than the release's labels resolve
+
+systematics: # assumed
+  width: {down: {width_scale: 0.99}, up: {width_scale: 1.01}}
+  noise: {up: {noise_scale: 1.5}}
+
+train:
+  network: pulse
+  width: 16
+  epochs: 8
+  batch_size: 128
+  learning_rate: 8e-3
+  augmentation: {stretch: 0.01, noise: 1e-4, jitter: 1e-4}
+  split: {train: 0.6, validation: 0.1}
+
+tune:
+  space:
+    augmentation.stretch: {log_uniform: [0.002, 0.1]}
+    augmentation.noise: {log_uniform: [1e-5, 2e-3]}
+    augmentation.jitter: {log_uniform: [1e-5, 2e-3]}
+    learning_rate: {log_uniform: [1e-3, 2e-2]}
+    width: {choice: [8, 16, 24]}
+
+evaluation:
+  sources: [clean, pileup]
+  roi: false
+  challenge: true
+
+validation:
+  selections:
+    clean: {sources: [clean], signal_like: true}
+    pileup: {sources: [pileup]}
+  events: 1000
+  mismatch: {width_scale: 1.01, noise_scale: 1.5}
+
+# Quoted inputs (unverified), with nothing tuned. The flat background is mostly degraded alphas, so
+# the classifier gains nothing unless a background with `passes_as: background` declares pile-up.
+sensitivity:
+  method: profile-two-sided
+  isotope:
+    name: Te-130
+    q_value_kev: 2527.5
+    molar_mass_g: 159.6       # TeO2
+    abundance: 0.3417
+    phase_space_per_yr: null
+    matrix_elements: null
+    published: []
+  exposure_kg_yr: 2039        # of TeO2
+  signal_efficiency: 0.8252   # containment 0.8835 x analysis cuts 0.934
+  efficiency_uncertainty: 0
+  resolution:
+    constant_kev: 3.1         # FWHM 7.3 keV
+  fit: {low_kev: 2465, high_kev: 2575, bins: 110}
+  background_model: none
+  backgrounds:
+    flat:
+      rate_per_kg_yr: 1.42e-2 # counts in one keV
+      continua: [{per_kev: 1}]
+      constraint: null
+      passes_as: signal
