@@ -3,9 +3,11 @@ detector:
   kind: pulse
 
 samples:
-  - {source: clean, events: 20000}
-  - {source: pileup, events: 10000}         # like the release
+  - {source: clean, events: 18000}
+  - {source: pileup, events: 9000}          # like the release
   - {source: "pileup:5-100", events: 10000} # closer than the release's labels resolve
+  - {source: clean, events: 2000, varied: true}
+  - {source: pileup, events: 1000, varied: true}
 
 systematics: # assumed
   width: {down: {width_scale: 0.99}, up: {width_scale: 1.01}}
@@ -35,8 +37,7 @@ evaluation:
 
 validation:
   selections:
-    clean: {sources: [clean], signal_like: true}
-    pileup: {sources: [pileup]}
+    windows: {sources: [clean, pileup]}
   events: 1000
   mismatch: {width_scale: 1.01, noise_scale: 1.5}
 

@@ -71,3 +71,10 @@ def test_simulation_alone_teaches_pileup_in_real_pulses(reference):
         raw, labels = file["Waveform"][:][confident], file["Labels"][:][confident]
     logits = trained(study, 4000, steps=500)(study.detector.from_array(raw))
     assert roc_auc_score(labels == 0, logits) > 0.99
+
+
+@pytest.mark.parametrize(("name", "samples"), [("tes", 500), ("majorana", 3800)])
+def test_example_studies_take_their_own_windows(name, samples):
+    detector = load_study(PRESETS / "examples" / f"{name}.yaml").detector
+    events = detector.from_array(np.arange(2 * samples).reshape(2, samples))
+    assert detector.preprocess(events, "full").shape == (2, samples // 2)

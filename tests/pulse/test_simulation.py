@@ -93,12 +93,13 @@ def test_close_pairs_have_a_clean_pulses_energy_and_time():
 
 
 def test_truth_describes_the_recorded_window():
-    raw, truth = record(QUIET, sample("pileup:5000-6000"), 10, key=1)
+    linear = QUIET.changed({"shape": {"saturation_kev": 1e12}})
+    raw, truth = record(linear, sample("pileup:5000-6000"), 10, key=1)
     for row, gap, ratio in zip(raw, truth["gap_ms"], truth["amplitude_ratio"], strict=True):
         peaks, _ = signal.find_peaks(row, prominence=100)
         assert np.diff(peaks) == pytest.approx([gap], abs=10)
         heights = row[peaks]
-        assert heights.min() / heights.max() == pytest.approx(ratio, rel=0.05, abs=0.01)
+        assert heights.min() / heights.max() == pytest.approx(ratio, abs=0.01)
 
 
 def test_another_response_sees_the_same_primaries_and_groups():

@@ -35,12 +35,12 @@ def respond(
     raw = unit_noise(detector, n, rng)
     raw *= noise.rms_adc * detector.noise_scale
     peaks = (times + edges[:, :1] * unit.peak_ms - time_ms[0]) / detector.sample_ms
-    steps = detector.sample_ms / unit.dt_ms / edges
+    rise, decay = detector.sample_ms / unit.dt_ms / edges.T
     for row in range(n):
         heat_kev = np.zeros(detector.samples)
         for peak, energy in zip(peaks[row], energies[row], strict=True):
             if energy:
-                add_pulse(heat_kev, unit.height, unit.peak, peak, *steps[row], energy)
+                add_pulse(heat_kev, unit.height, unit.peak, peak, rise[row], decay[row], energy)
         # The sum saturates, not each pulse: two pulses at one time are exactly one larger pulse.
         signal = shape.gain_adc_per_kev * heat_kev / (1 + heat_kev / shape.saturation_kev)
         raw[row] += signal + level[row] + slope[row] * time_ms
