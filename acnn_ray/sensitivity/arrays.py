@@ -1,0 +1,121 @@
+"""A likelihood and a fit as plain arrays, which is all that the kernels see.
+
+In each channel the expected counts are a sum of terms. A term is a template times a product of
+factors, each a function of one shared parameter, times any per-bin parameters. The signal
+strength mu is always the last shared parameter.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+# No kernel allocates. Without reference counting, passing these tuples around costs next to
+# nothing. The flags let sums vectorise, and keep the meaning of NaN and infinity.
+kernel = numba.njit(
+    cache=True,
+    error_model="numpy",
+    fastmath={"reassoc", "contract", "nsz"},
+    no_cfunc_wrapper=True,
+    _nrt=False,
+)
+
+LINEAR, NORMSYS, KINK = 0, 1, 2
+FACTOR_NUMBERS = 8
+
+
+class Model(NamedTuple):
+    first_bin: Integers
+    """Of each channel. Every `first_` array ends with the total."""
+    first_term: Integers
+    """Of each channel."""
+    templates: Floats
+    """(term within the bin's channel, bin)."""
+    first_factor: Integers
+    """Of each term."""
+    factor_parameter: Integers
+    factor_kind: Integers
+    factor_numbers: Floats
+    first_local: Integers
+    """Of each bin, counting per-bin parameters alone."""
+    local_terms: Flags
+    """(per-bin parameter, term within its channel): whether it scales that term."""
+    # One entry for each shared parameter, and then one for each per-bin parameter:
+    start: Floats
+    low: Floats
+    high: Floats
+    strength: Floats
+    """1 / sigma^2 of a Gaussian constraint, the count at 1 of a Poisson constraint, or 0."""
+    is_poisson: Flags
+
+
+class Fit(NamedTuple):
+    """One data set, the state of its fit, and room to work in."""
+
+    kept: Integers
+    """Bins in use in each channel. Empty bins enter through `rest` alone."""
+    bins: Integers
+    counts: Floats
+    rows: Floats
+    """The templates of the bins in use, packed at the start of their channel's range."""
+    rest: Floats
+    aux: Floats
+    x: Floats
+    """Shared parameters, and then per-bin ones."""
+    mu_range: Floats
+    coefficients: Floats
+    slopes: Floats
+    """f' / f of each factor."""
+    bends: Floats
+    """f'' / f of each factor."""
+    per_bin: Floats
+    term_gradient: Floats
+    term_hessian: Floats
+    mixed: Floats
+    block: Floats
+    gradient: Floats
+    hessian: Floats
+    triangle: Floats
+    held: Flags
+    step: Floats
+    leg: Floats
+    origin: Floats
+    tangent: Floats
+    """How the other parameters follow mu along the profile."""
+
+
+def new_fit(model: Model) -> Fit:
+    terms, bins = model.templates.shape
+    shared = len(model.start) - len(model.local_terms)
+    local = int(np.diff(model.first_local).max())
+    return Fit(
+        kept=np.zeros(len(model.first_bin) - 1, np.int64),
+        bins=np.zeros(bins, np.int64),
+        counts=np.zeros(bins),
+        rows=np.zeros((terms, bins)),
+        rest=np.zeros(model.first_term[-1]),
+        aux=np.zeros(len(model.start)),
+        x=model.start.copy(),
+        mu_range=np.zeros(2),
+        coefficients=np.zeros(terms),
+        slopes=np.zeros(len(model.factor_kind)),
+        bends=np.zeros(len(model.factor_kind)),
+        per_bin=np.zeros((4, bins)),
+        term_gradient=np.zeros(terms),
+        term_hessian=np.zeros((terms, terms)),
+        mixed=np.zeros(shared),
+        block=np.zeros((local, terms + local + 1)),
+        gradient=np.zeros(shared),
+        hessian=np.zeros((shared, shared)),
+        triangle=np.zeros((shared, shared)),
+        held=np.zeros(shared, np.bool_),
+        step=np.zeros(shared),
+        leg=np.zeros(shared),
+        origin=np.zeros(shared),
+        tangent=np.zeros(shared),
+    )
