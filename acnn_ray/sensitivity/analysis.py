@@ -68,6 +68,12 @@ class Analysis:
         )
         return np.concatenate([row[c.bins] for row, c in zip(rows, self.channels, strict=True)])
 
+    def with_observation(self, counts: Floats) -> dict[str, Any]:
+        parts = np.split(counts, self.likelihood.model.first_bin[1:-1])
+        pairs = zip(self.channels, parts, strict=True)
+        observations = [{"name": channel.name, "data": own.tolist()} for channel, own in pairs]
+        return self.workspace | {"observations": observations}
+
     def spectrum(self, counts: Floats) -> Floats:
         """The likelihood's bins summed over the categories."""
         return np.bincount(self.energy_bins, counts, len(self.spectra.edges_kev) - 1)

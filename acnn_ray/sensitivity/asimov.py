@@ -6,7 +6,7 @@ import numpy as np
 
 from acnn_ray.sensitivity.analysis import Classifier, analysis
 from acnn_ray.sensitivity.bands import finite, gain, half_life_yr
-from acnn_ray.sensitivity.likelihood import Likelihood
+from acnn_ray.sensitivity.likelihood import Data, Likelihood
 from acnn_ray.sensitivity.rules import FEW_COUNTS, Procedure, asymptotic_rule
 from acnn_ray.sensitivity.settings import Sensitivity
 from acnn_ray.sensitivity.spectra import Spectra
@@ -16,11 +16,14 @@ _CONSTRAINTS = (0.0, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, None)
 _MOST_CUTS = 25
 
 
-def asimov_limit(likelihood: Likelihood, how: Procedure | None = None) -> float | None:
+def asimov_limit(
+    likelihood: Likelihood, how: Procedure | None = None, background: Data | None = None
+) -> float | None:
     """The limit on mu from the background-only Asimov data set, by the asymptotic formulae."""
     how = how or Procedure()
     rule = asymptotic_rule(likelihood, how.method, how.confidence_level)
-    return finite(likelihood.solve(rule, likelihood.asimov(likelihood.nominal())).value[0])
+    data = background or likelihood.asimov(likelihood.nominal())
+    return finite(likelihood.solve(rule, data).value[0])
 
 
 def exposure_scan(likelihood: Likelihood, exposure_kg_yr: float, how: Procedure) -> dict[str, Any]:

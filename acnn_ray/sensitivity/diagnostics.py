@@ -48,20 +48,18 @@ def nuisances(likelihood: Likelihood, fit: BestFit) -> list[dict[str, Any]]:
     impact is how far mu moves, in units of its own error, when the nuisance moves by its error.
     """
     model, mu = likelihood.model, likelihood.mu_index
-    free = np.flatnonzero((model.low < model.high)[: mu + 1])
-    covariance = np.linalg.pinv(fit.hessian[np.ix_(free, free)], hermitian=True)
     with np.errstate(invalid="ignore", divide="ignore"):
-        errors = np.sqrt(np.diag(covariance))
-        impacts = covariance[-1] / (errors * errors[-1])
+        errors = np.sqrt(np.diag(fit.covariance))
+        impacts = fit.covariance[mu] / (errors * errors[mu])
     rows: list[dict[str, Any]] = [
         {
             "name": likelihood.names[p],
             "constrained": bool(model.strength[p]),
             "pull": float((fit.x[p] - likelihood.centres[p]) * (model.strength[p] or 1) ** 0.5),
-            "error": finite(errors[i] * (model.strength[p] or 1) ** 0.5),
-            "impact": finite(impacts[i]),
+            "error": finite(errors[p] * (model.strength[p] or 1) ** 0.5),
+            "impact": finite(impacts[p]),
         }
-        for i, p in enumerate(free[:-1])
+        for p in np.flatnonzero((model.low < model.high)[:mu])
     ]
     return sorted(rows, key=lambda row: -abs(row["impact"] or 0))
 
@@ -75,11 +73,14 @@ def expected_nuisances(likelihood: Likelihood, mu: float, seed: int) -> list[dic
     return nuisances(likelihood, asimov._replace(x=fits.mean(axis=0)))
 
 
-def goodness_of_fit(likelihood: Likelihood, fit: BestFit, toys: int, seed: int) -> dict[str, Any]:
+def goodness_of_fit(
+    likelihood: Likelihood, fit: BestFit, toys: int, seed: int, mu_is_fixed: bool
+) -> dict[str, Any]:
     """The deviance from the saturated model, ranked among toys of the fitted model."""
     rng = seeds.generator(seed, "goodness of fit")
     mu = fit.x[likelihood.mu_index]
-    deviances = toy_statistics(likelihood, likelihood.asimov(fit.x), mu, toys, rng).deviance
+    found = toy_statistics(likelihood, likelihood.asimov(fit.x), mu, toys, rng)
+    deviances = found.deviance + found.value * mu_is_fixed
     p_value = (1 + int(np.sum(deviances >= fit.deviance - 1e-6))) / (1 + toys)
     return {
         "deviance": fit.deviance,

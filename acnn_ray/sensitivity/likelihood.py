@@ -30,8 +30,8 @@ class Data(NamedTuple):
 class BestFit(NamedTuple):
     x: Floats
     deviance: float
-    hessian: Floats
-    """Of -ln L over the shared parameters, with per-bin ones profiled."""
+    covariance: Floats
+    """Of the shared parameters, from the Hessian. Zero for those that are fixed."""
 
 
 class Solutions(NamedTuple):
@@ -89,19 +89,29 @@ class Likelihood:
         return Solutions(*out)
 
     def best_fit(self, data: Data, mu: float | None = None, fitter: str = "newton") -> BestFit:
-        """The maximum of the likelihood, at the given mu or at any mu from 0 up."""
+        """The maximum of the likelihood, at the given mu or at any mu from 0 up.
+
+        If the named fitter fails, the other one tries.
+        """
         model, fit = self._model, new_fit(self.model)
         low, high = (0.0, np.inf) if mu is None else (float(mu), float(mu))
         load(model, fit, *(np.require(part, float, "CW") for part in data))
         start = 0.1 * self.scale if mu is None else low
-        if fitter == "minuit" or np.isnan(fit_between(model, fit, low, high, start, False)):
-            try:
-                minuit.migrad(model, fit, low, high, self.scale)
-            except minuit.FitFailed:
-                raise StageError(
-                    "The fit failed. Check that a background is expected wherever there are counts."
-                ) from None
-        return BestFit(fit.x, 2 * evaluate(model, fit), fit.hessian)
+        fitters = (
+            lambda: fit_between(model, fit, low, high, start, False),
+            lambda: minuit.migrad_or_nan(model, fit, low, high, self.scale),
+        )
+        if all(np.isnan(run()) for run in fitters[:: 1 if fitter == "newton" else -1]):
+            raise StageError(
+                "The fit failed. Check that a background is expected wherever there are counts."
+            )
+        deviance, covariance = 2 * evaluate(model, fit), np.zeros_like(fit.hessian)
+        free = np.r_[(model.low < model.high)[: self.mu_index], mu is None]
+        # Scaled to a unit diagonal, since the unit of mu is arbitrary.
+        unit = np.sqrt(np.abs(np.diag(fit.hessian)[free])) + 1e-100
+        units, cells = np.outer(unit, unit), np.ix_(free, free)
+        covariance[cells] = np.linalg.pinv(fit.hessian[cells] / units, hermitian=True) / units
+        return BestFit(fit.x, deviance, covariance)
 
     def nominal(self, mu: float = 0.0) -> Floats:
         x = self.model.start.copy()

@@ -53,6 +53,13 @@ def migrad(model: Model, fit: Fit, low: float, high: float, scale: float) -> flo
     return minimum
 
 
+def migrad_or_nan(model: Model, fit: Fit, low: float, high: float, scale: float) -> float:
+    try:
+        return migrad(model, fit, low, high, scale)
+    except FitFailed:
+        return math.nan
+
+
 def solve_one(model: Model, rule: Rule, counts: Floats, aux: Floats) -> tuple[float, ...]:
     """One column of what `intervals.solve_all` writes."""
     fit, status = new_fit(model), FITTED

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,11 +16,11 @@ from acnn_ray.distributed import cluster, farm
 from acnn_ray.sensitivity.analysis import Classifier, analysis
 from acnn_ray.sensitivity.categories import plain_cut
 from acnn_ray.sensitivity.projection import WITH, WITHOUT, project
-from acnn_ray.sensitivity.rules import Procedure
+from acnn_ray.sensitivity.rules import Farm, Procedure
 from acnn_ray.sensitivity.settings import Sensitivity
 from acnn_ray.sensitivity.spectra import spectra_of
 from acnn_ray.sensitivity.toys import PART_FILES
-from acnn_ray.store.folder import SUMMARY, digest, read_manifest, stage_folder
+from acnn_ray.store.folder import STARTED, SUMMARY, digest, read_manifest, stage_folder
 
 EFFICIENCIES, WORKSPACE, FIGURES = "efficiencies.json", "workspace.json", "figures.json"
 WORKSPACE_WITHOUT = "workspace_without.json"
@@ -63,7 +64,7 @@ def sensitivity(
         how = Procedure.of(settings, study.seed)
         with cluster.session():
             summary, figures = project(
-                settings, arms, classifier, how, folder.location, farm.results
+                settings, arms, classifier, how, folder.location, farm_for(folder.location)
             )
         for warning in summary["warnings"]:
             log.warning("%s", warning)
@@ -72,6 +73,10 @@ def sensitivity(
             row["name"]: row["source"] for row in summary["backgrounds"] if row.get("stand_in")
         }
         return folder.finish(summary | origin | {"stand_ins": stand_ins})
+
+
+def farm_for(folder: Location) -> Farm:
+    return partial(farm.results, uses=[folder / STARTED])
 
 
 def read_efficiencies(evaluation: PathArgument | Location, settings: Sensitivity) -> Efficiencies:
@@ -127,7 +132,7 @@ def _classifier(
         read_manifest(evaluation, "evaluate")
     if not settings.has_rejectable_background or not (evaluation or quoted):
         return None, {"efficiencies": None}
-    systematic, whence = _systematic(settings, validation)
+    systematic, whence = signal_systematic(settings, validation)
     origin = {"efficiency_systematic": systematic, "efficiency_systematic_from": whence}
     if quoted and not evaluation:
         cut = plain_cut(quoted.signal_acceptance, 1 - quoted.background_rejection)
@@ -138,9 +143,10 @@ def _classifier(
     return classifier, {"efficiencies": "measured"} | origin
 
 
-def _systematic(
+def signal_systematic(
     settings: Sensitivity, validation: PathArgument | Location | None
 ) -> tuple[float, str]:
+    """The signal efficiency's relative uncertainty under the classifier, and its origin."""
     if not validation:
         return settings.efficiency_uncertainty, "the study"
     read_manifest(validation, "validate")
