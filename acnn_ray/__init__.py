@@ -1,6 +1,41 @@
 """From detector waveforms to a classifier, a validated cut and a half-life sensitivity."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 __version__ = "0.1.0"
+
+# Each name is imported on first use, so that `--help` does not wait for torch and Ray.
+_HOMES = {
+    "InputError": "core.errors",
+    "StageError": "core.errors",
+    "Study": "config",
+    "load_study": "config",
+    "run": "stages.run",
+    "simulate": "stages.events",
+    "import_events": "stages.events",
+    "train": "stages.train",
+    "tune": "stages.tune",
+    "score": "stages.score",
+    "export": "stages.score",
+    "evaluate": "stages.evaluate",
+    "validate": "stages.validate",
+    "sensitivity": "stages.sensitivity",
+    "report": "stages.report",
+    "config": "stages.config",
+    "limit": "stages.limit",
+    "workspace_limit": "stages.limit",
+    "Model": "stages.model",
+    "load_model": "stages.model",
+    "read_workspace": "sensitivity.workspace",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'acnn_ray' has no attribute {name!r}")
+    return getattr(import_module(f"acnn_ray.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -36,3 +36,22 @@ def concatenate(parts: Sequence[Events]) -> Events:
     """Join parts row after row, keeping the columns that all of them have."""
     shared = [name for name in parts[0] if all(name in part for part in parts)]
     return {name: np.concatenate([part[name] for part in parts]) for name in shared}
+
+
+def of_sources(events: Events, wanted: Sequence[str]) -> NDArray[np.bool_]:
+    """Labelled events of the wanted sources; in a class that has none of them, all its events."""
+    listed, chosen = np.isin(events["source"], wanted), np.zeros(count(events), bool)
+    for label in (SIGNAL, BACKGROUND):
+        members = events["is_signal"] == label
+        chosen |= members & listed if (members & listed).any() else members
+    return chosen
+
+
+def usable(events: Events) -> NDArray[np.bool_]:
+    """Events that are labelled and can be scored."""
+    return np.asarray((events["status"] == OK) & (events["is_signal"] != UNLABELLED))
+
+
+def tally(column: NDArray[Any]) -> dict[str, int]:
+    names, counts = np.unique(column, return_counts=True)
+    return dict(zip(names.tolist(), counts.tolist(), strict=True))

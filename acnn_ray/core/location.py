@@ -46,6 +46,11 @@ class Location:
         return Location(f"{self.path.rstrip('/')}/{name}", self.scheme, self.options)
 
     @property
+    def uri(self) -> str:
+        """The text from which `of` makes this location again."""
+        return f"{self}?{self.options}" if self.options else str(self)
+
+    @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 

@@ -1,8 +1,9 @@
 """The task farm: one function over many items, on Ray or, for little work, in this process."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, TypeVar
 
+from acnn_ray.core.location import Location
 from acnn_ray.core.progress import progress
 from acnn_ray.distributed import cluster
 
@@ -21,16 +22,18 @@ def results(
     label: str,
     cpu_s: float,
     gpu: bool = False,
-) -> Iterator[Result]:
+    uses: Sequence[Location] = (),
+) -> Generator[Result, None, None]:
     """`function(item, *shared)` for each item, in order, with few results in memory at a time.
 
     `cpu_s` estimates the whole job. Tasks that are lost with their worker run again, so the
     function must be safe to repeat. With `gpu`, each task gets one if the cluster has any.
+    Every node must see the existing files in `uses`.
     """
     on_ray = len(items) > 0 and (cluster.at_hand() or (cpu_s > _WORTH_RAY_CPU_S and len(items) > 1))
     here = (function(item, *shared) for item in items)
     with cluster.session(), progress(label, len(items)) as advance:
-        for result in _on_ray(function, items, shared, gpu) if on_ray else here:
+        for result in _on_ray(function, items, shared, gpu, uses) if on_ray else here:
             advance(1)
             yield result
 
@@ -40,11 +43,16 @@ def _call(function: Callable[..., Result], item: Any, *shared: Any) -> Result:
 
 
 def _on_ray(
-    function: Callable[..., Result], items: Sequence[Any], shared: Sequence[Any], gpu: bool
+    function: Callable[..., Result],
+    items: Sequence[Any],
+    shared: Sequence[Any],
+    gpu: bool,
+    uses: Sequence[Location],
 ) -> Iterator[Result]:
     cluster.connect()
     import ray
 
+    cluster.require_visible(uses)
     size = cluster.size()
     task = ray.remote(_call).options(
         name=getattr(function, "__name__", None),

@@ -30,6 +30,11 @@ class StageFolder:
     def __truediv__(self, name: str) -> Location:
         return self.location / name
 
+    @property
+    def marker(self) -> Location:
+        """A file that exists while the stage runs. A node that sees it shares the folder."""
+        return self / STARTED
+
     def summary(self) -> dict[str, Any]:
         return dict((self / SUMMARY).read_json())
 
@@ -64,12 +69,13 @@ def stage_folder(
     record["writes"] = [*writes, SUMMARY]
     with locked(location):
         earlier = _earlier_record(location)
-        if earlier and not overwrite and earlier["hash"] != record["hash"]:
+        same_work = earlier is not None and earlier["hash"] == record["hash"]
+        if earlier and not same_work and not overwrite:
             raise InputError(
                 f"{location} holds other work: {_difference(earlier, work)}. "
-                "Choose another --out, or pass --overwrite."
+                "Choose another --out, or pass --overwrite to replace it."
             )
-        if not earlier or overwrite:
+        if not same_work:
             _make_room(location, earlier, record["writes"])
         done = (location / MANIFEST).exists()
         if done:
@@ -91,8 +97,17 @@ def read_manifest(folder: PathArgument | Location, *stages: str) -> dict[str, An
         raise InputError(f"{location} {problem}. Give a folder that {wanted} wrote.")
     manifest = _read_record(location / MANIFEST)
     if manifest["stage"] not in stages:
-        raise InputError(f"{location} was written by `{manifest['stage']}`. Give one from {wanted}.")
+        raise InputError(
+            f"{location} was written by `{manifest['stage']}`. Give one from {wanted}."
+        )
     return manifest
+
+
+def discard(folder: Location) -> None:
+    """Remove what a stage wrote here, if any did."""
+    if earlier := _earlier_record(folder):
+        _make_room(folder, earlier, ())
+        (folder / STARTED).remove()
 
 
 def digest(value: Any) -> str:

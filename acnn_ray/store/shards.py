@@ -1,15 +1,14 @@
 """Event folders: Parquet shards, listed by a manifest."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from acnn_ray.core.detector import Detector
 from acnn_ray.core.errors import InputError
-from acnn_ray.core.events import Events, count
+from acnn_ray.core.events import UNLABELLED, Events, count, tally
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.core.tables import read_parquet, write_parquet
 from acnn_ray.store.folder import read_manifest
@@ -27,9 +26,12 @@ class Shard:
     rows_per_group: int
     variation: str
     """NOMINAL, or the change of the response under which the same primaries were simulated."""
+    distortion: Callable[[Events], Events] | None = None
+    """Makes the variation from nominal events, where it could not be simulated."""
 
     def read(self, columns: Sequence[str] | None = None, row_group: int | None = None) -> Events:
-        return read_parquet(self.file, columns, row_group)
+        events = read_parquet(self.file, columns, row_group)
+        return events | self.distortion(events) if self.distortion else events
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,28 @@ def nominal_shards(folders: Iterable[EventFolder]) -> list[Shard]:
     return [shard for folder in folders for shard in folder.shards if shard.variation == NOMINAL]
 
 
+def varied_shards(
+    folders: Iterable[EventFolder], detector: Detector, variations: dict[str, dict[str, Any]]
+) -> list[Shard]:
+    """The events under each named change of the detector: simulated so, or else distorted."""
+    shards = []
+    for folder in folders:
+        for name, changes in variations.items():
+            same_change = folder.manifest["settings"]["variations"].get(name) == changes
+            simulated = [s for s in folder.shards if s.variation == name and same_change]
+            distortion = partial(detector.distort, like=detector.changed(changes))
+            shards += simulated or [
+                replace(shard, variation=name, distortion=distortion)
+                for shard in nominal_shards([folder])
+            ]
+    return shards
+
+
+def files_of(shards: Iterable[Shard]) -> list[Location]:
+    """One file from each folder."""
+    return list({shard.file.parent: shard.file for shard in shards}.values())
+
+
 def receipt_file(folder: Location, variation: str, index: int) -> Location:
     """It is written after its shard, and tells a later run that the shard is finished."""
     return folder / f"receipts/{variation}-{index:06d}.json"
@@ -87,10 +111,11 @@ def write_shard(
     receipt = {
         "file": name,
         "rows": count(events),
+        "labelled": int((events["is_signal"] != UNLABELLED).sum()),
         "rows_per_group": rows_per_group,
         "variation": variation,
-        "sources": _tally(events["source"]),
-        "statuses": _tally(events["status"]),
+        "sources": tally(events["source"]),
+        "statuses": tally(events["status"]),
         "counts": counts,
     }
     receipt_file(folder, variation, index).write_json(receipt)
@@ -103,9 +128,5 @@ def summarise(receipts: Sequence[dict[str, Any]]) -> dict[str, Any]:
     for receipt in nominal:
         for key, total in totals.items():
             total.update(receipt[key])
-    return {"events": sum(receipt["rows"] for receipt in nominal)} | totals
-
-
-def _tally(column: np.ndarray) -> dict[str, int]:
-    names, counts = np.unique(column, return_counts=True)
-    return dict(zip(names.tolist(), counts.tolist(), strict=True))
+    events, labelled = (sum(receipt[key] for receipt in nominal) for key in ("rows", "labelled"))
+    return {"events": events, "labelled": labelled, **totals}

@@ -1,0 +1,3 @@
+from acnn_ray.cli import main
+
+main()

@@ -1,0 +1,281 @@
+"""The `acnn-ray` command: arguments, logging and exit codes.
+
+Status 2 means bad input, 1 failed work, and 130 an interrupt.
+"""
+
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import acnn_ray
+from acnn_ray.core.errors import InputError, StageError
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+_FORMATS = click.Choice(["straxen", "geant4", "cuore", "hdf5"], case_sensitive=False)
+
+
+def _verbosity(_: click.Context, __: click.Parameter, verbose: bool) -> None:
+    if verbose:
+        logging.getLogger("acnn_ray").setLevel(logging.DEBUG)
+
+
+def _address(_: click.Context, __: click.Parameter, address: str | None) -> None:
+    if address:
+        os.environ["RAY_ADDRESS"] = address
+
+
+_set = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting."
+)
+_study = click.argument("study")
+_other_study = click.option("--study", help="A YAML file or a preset.  [default: the model's own]")
+_events = click.argument("events", nargs=-1, required=True)
+_z_offset = click.option(
+    "--z-offset-mm", default=0.0, help="Added to z, to put the liquid surface at 0."
+)
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace other results at --out.")
+_on_ray = [
+    click.option(
+        "--address",
+        expose_value=False,
+        callback=_address,
+        help="A Ray cluster to join.  [default: RAY_ADDRESS, or a private Ray]",
+    ),
+    click.option(
+        "-v",
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=_verbosity,
+        help="Show Ray's own messages.",
+    ),
+]
+
+
+def _stage(out: str, required: bool = True) -> Decorator:
+    """The options of every command that writes results."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(
+            [click.option("--out", required=required, help=out), _set, _overwrite, *_on_ray]
+        ):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _show(summary: dict[str, Any], *keys: str) -> None:
+    """Print the chosen keys, or else the summary's plain values, as JSON."""
+    plain = [key for key, value in summary.items() if not isinstance(value, dict | list)]
+    click.echo(json.dumps({key: summary[key] for key in keys or plain}, indent=1))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(acnn_ray.__version__, prog_name="acnn-ray")
+def commands() -> None:
+    """From detector waveforms to a classifier, a validated cut and a half-life sensitivity.
+
+    STUDY is a YAML file or a preset: quick, paper, xenonnt, xlzd or cuore.
+    """
+
+
+@commands.command()
+@_study
+@_stage("The folder of the results.")
+def run(**arguments: Any) -> None:
+    """Run every stage, ending in report.html."""
+    summary = acnn_ray.run(**arguments)
+    figures = summary["evaluation"] | (summary["sensitivity"] or {})
+    keys = (
+        "auc",
+        "rejection_at_90",
+        "roi_rejection_at_90",
+        "method",
+        "half_life_yr_without",
+        "half_life_yr_with",
+        "gain",
+    )
+    _show({key: figures.get(key) for key in keys} | {"report": f"{arguments['out']}/report.html"})
+
+
+@commands.command()
+@_study
+@_set
+def config(**arguments: Any) -> None:
+    """Check a study and print it resolved, as YAML."""
+    from acnn_ray.config import to_yaml
+
+    click.echo(to_yaml(acnn_ray.__getattr__("config")(**arguments)), nl=False)
+
+
+@commands.command()
+@_study
+@click.option("--source", help="One source, such as 0vbb or gamma:2448, in place of the study's.")
+@click.option("--events", type=int, help="How many of its events to keep.")
+@click.option("--deposits", is_flag=True, help="Write the energy deposits of unselected primaries.")
+@_stage("The event folder.")
+def simulate(**arguments: Any) -> None:
+    """Simulate events."""
+    summary = acnn_ray.simulate(**arguments)
+    _show(summary, *summary)
+
+
+@commands.command("import")
+@click.argument("format", type=_FORMATS)
+@click.argument("paths", nargs=-1, required=True)
+@click.option("--study", required=True, help="A YAML file or a preset.")
+@click.option(
+    "--label",
+    type=click.Choice(["signal", "background", "unlabelled"], case_sensitive=False),
+    help="The class of every event.",
+)
+@click.option("--source", help="The name of the sample, such as 0vbb.")
+@click.option("--weight-column", help="The column of the events' weights.")
+@_z_offset
+@_stage("The event folder.")
+def import_(**arguments: Any) -> None:
+    """Turn your own files into an event folder."""
+    summary = acnn_ray.import_events(**arguments)
+    _show(summary, *summary)
+
+
+@commands.command()
+@_study
+@_events
+@_stage("The model folder.")
+def train(**arguments: Any) -> None:
+    """Train a classifier and choose its cut."""
+    _show(acnn_ray.train(**arguments))
+
+
+@commands.command()
+@_study
+@_events
+@_stage("The folder of the search.")
+def tune(**arguments: Any) -> None:
+    """Search for training settings, and leave the best as best.yaml."""
+    _show(acnn_ray.tune(**arguments), "objective", "best")
+
+
+@commands.command()
+@click.argument("model")
+@click.argument("paths", nargs=-1, required=True)
+@click.option("--format", type=_FORMATS, help="The files' format.  [default: the detector's own]")
+@click.option("--challenge", is_flag=True, help="Write CUORE's submission: P(pile-up), no header.")
+@_z_offset
+@_other_study
+@_stage("A .parquet or .csv file; with --challenge, .csv or .npy.")
+def score(**arguments: Any) -> None:
+    """Score event folders or your own files."""
+    summary = acnn_ray.score(**arguments)
+    _show(summary, *summary)
+
+
+@commands.command()
+@click.argument("model")
+@_events
+@_other_study
+@_stage("The folder of the evaluation.")
+def evaluate(**arguments: Any) -> None:
+    """Measure ROC figures and efficiencies on unseen events."""
+    _show(acnn_ray.evaluate(**arguments))
+
+
+@commands.command()
+@click.argument("model")
+@click.option(
+    "--mc", multiple=True, required=True, help="A folder of simulated events; repeatable."
+)
+@click.option("--data", multiple=True, required=True, help="A folder of data; repeatable.")
+@_other_study
+@_stage("The folder of the validation.")
+def validate(**arguments: Any) -> None:
+    """Compare the scores of data and simulation."""
+    _show(acnn_ray.validate(**arguments))
+
+
+@commands.command()
+@_study
+@click.option("--evaluation", help="Measured efficiencies.  [default: those that the study quotes]")
+@click.option("--validation", help="A validation, for the systematic of the signal efficiency.")
+@_stage("The folder of the results.")
+def sensitivity(**arguments: Any) -> None:
+    """Fit toy spectra for the median half-life limit."""
+    _show(acnn_ray.__getattr__("sensitivity")(**arguments))
+
+
+@commands.command()
+@click.argument("study", metavar="STUDY|WORKSPACE.json")
+@click.option("--data", multiple=True, help="A folder of data; repeatable.")
+@click.option("--model", help="The model folder.")
+@click.option("--evaluation", help="That model's evaluation.")
+@click.option("--unblind", is_flag=True, help="Use the events within 4 sigma of Q.")
+@click.option("--method", help="cls, profile, profile-two-sided, wald or neyman.")
+@_stage("The folder of the results.", required=False)
+def limit(study: str, method: str | None, **arguments: Any) -> None:
+    """Set an observed limit from data, or from a pyhf workspace."""
+    needed = ("data", "model", "evaluation", "out")
+    if study.lower().endswith(".json") and not any(arguments[name] for name in needed[:3]):
+        if any(arguments.values()):
+            raise InputError(
+                "With a workspace, `limit` takes --method alone and prints its result."
+            )
+        click.echo(json.dumps(acnn_ray.workspace_limit(study, method or "cls"), indent=1))
+        return
+    if missing := [f"--{name}" for name in needed if not arguments[name]]:
+        raise InputError(f"A limit from a study needs {', '.join(missing)}.")
+    arguments["overrides"] += (f"sensitivity.method={method}",) if method else ()
+    _show(acnn_ray.limit(study, **arguments))
+
+
+@commands.command()
+@click.argument("model")
+@click.option("--out", required=True, help="An .onnx file.")
+@_overwrite
+def export(**arguments: Any) -> None:
+    """Write a model's network as ONNX."""
+    _show(acnn_ray.export(**arguments))
+
+
+@commands.command()
+@click.argument("folder")
+def report(folder: str) -> None:
+    """Write report.html into the folder of a run or of one stage."""
+    _show(acnn_ray.__getattr__("report")(folder))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log, handler = logging.getLogger("acnn_ray"), logging.StreamHandler()
+    # On a terminal a line first wipes any progress bar, which then draws itself again below.
+    wipe = "\r\x1b[K" if sys.stderr.isatty() else ""
+    handler.setFormatter(logging.Formatter(f"{wipe}%(asctime)s %(message)s", "%H:%M:%S"))
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(commands.main(arguments, "acnn-ray", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        _stop(130, "Interrupted. Run the same command again to continue.")
+    except InputError as error:
+        _stop(2, f"Error: {error}")
+    except StageError as error:
+        _stop(1, f"Error: {error}")
+    except OSError as error:
+        _stop(
+            1, f"Error: {error}. Finished work is kept: remove the cause and run the command again."
+        )
+
+
+def _stop(status: int, message: str) -> None:
+    click.echo(message, err=True)
+    sys.exit(status)

@@ -1,0 +1,167 @@
+"""Ray Tune: Optuna proposes settings, and ASHA stops the weak trials early."""
+
+import logging
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search.optuna import OptunaSearch
+
+from acnn_ray.config import assigned
+from acnn_ray.core import seeds
+from acnn_ray.core.location import Location
+from acnn_ray.core.progress import log
+from acnn_ray.distributed import cluster
+from acnn_ray.distributed.epochs import Record, run_epochs
+from acnn_ray.distributed.plan import Plan
+from acnn_ray.distributed.resources import Workers, training_workers
+from acnn_ray.distributed.train import train_on_ray
+from acnn_ray.learning.settings import Range, Search, Training
+from acnn_ray.store.checkpoint import Checkpoint, read_history
+from acnn_ray.store.folder import digest
+
+EXPERIMENT, TRIALS = "experiment", "trials"
+OBJECTIVE = "objective"
+_RANDOM_TRIALS = 6
+
+
+@dataclass(frozen=True)
+class _Job:
+    plan: Plan
+    search: Search
+    folder: Location
+    workers: Workers | None
+    """None where a trial trains in its own process."""
+    scratch: str | None
+
+
+def trial_settings(base: Training, config: dict[str, Any]) -> Training:
+    values = base.model_dump()
+    for key, value in config.items():
+        values = assigned(values, key, value)
+    return Training.model_validate(values)
+
+
+def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> list[dict[str, Any]]:
+    """Run or continue the search. One row for each trial."""
+    import optuna
+
+    optuna.logging.set_verbosity(logging.WARNING)
+    size = cluster.size()
+    workers = training_workers(plan.settings.changed({"workers": search.workers}), size)
+    alone = workers.count == 1 and not workers.gpu
+    side_by_side = max(1, (size.gpus if workers.gpu else size.cpus) // workers.count)
+    if not workers.gpu:
+        workers = replace(workers, threads=1, cpus=min(workers.cpus, 0.5), feeders=1)
+    job = _Job(plan, search, folder / TRIALS, None if alone else workers, cluster.private_folder())
+    trainable = tune.with_resources(
+        tune.with_parameters(_trial, job=job), {"cpu": 0.9 if alone else 0.05}
+    )
+    experiment, filesystem = folder / EXPERIMENT, folder.filesystem
+    if (experiment / "tuner.pkl").exists():
+        log.info("Continuing the interrupted search")
+        tuner = tune.Tuner.restore(experiment.path, trainable, storage_filesystem=filesystem)
+    else:
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=_RANDOM_TRIALS, seed=seeds.key(plan.seed, "search") % 2**32
+        )
+        tuner = tune.Tuner(
+            trainable,
+            param_space={key: _domain(searched) for key, searched in search.space.items()},
+            tune_config=tune.TuneConfig(
+                metric=OBJECTIVE,
+                mode="max",
+                num_samples=trials,
+                max_concurrent_trials=side_by_side,
+                search_alg=OptunaSearch(sampler=sampler),
+                scheduler=ASHAScheduler(
+                    time_attr="epoch",
+                    # Past the last epoch, so that a finished trial returns instead of being stopped.
+                    max_t=search.epochs + 1,
+                    grace_period=min(search.grace_epochs, search.epochs),
+                    reduction_factor=2,
+                ),
+                reuse_actors=alone,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name=EXPERIMENT,
+                storage_path=folder.path,
+                storage_filesystem=filesystem,
+                verbose=0,
+                callbacks=[_Log()],
+                failure_config=tune.FailureConfig(max_failures=1),
+            ),
+        )
+    return [_row(result, job) for result in tuner.fit()]
+
+
+def _domain(searched: Range) -> Any:
+    if searched.uniform:
+        return tune.uniform(*searched.uniform)
+    if searched.log_uniform:
+        return tune.loguniform(*searched.log_uniform)
+    return tune.choice(list(searched.extremes))
+
+
+def _trial_folder(job: _Job, trial_id: str, config: dict[str, Any]) -> Location:
+    return job.folder / f"{trial_id}-{digest(config)[:6]}"
+
+
+def _trial(config: dict[str, Any], job: _Job) -> None:
+    settings = trial_settings(job.plan.settings, config).changed({"epochs": job.search.epochs})
+    plan = replace(job.plan, settings=settings)
+    folder = _trial_folder(job, tune.get_context().get_trial_id(), config)
+    if job.workers:
+        records = train_on_ray(plan, folder, job.workers, job.scratch)
+    else:
+        records = _train_here(plan, folder)
+    with closing(records):
+        for record in records:
+            tune.report(_metrics(record, job.search))
+
+
+def _train_here(plan: Plan, folder: Location) -> Generator[Record, None, None]:
+    torch.set_num_threads(1)
+    yield from Checkpoint.read(folder).history
+    yield from run_epochs(plan, folder, torch.device("cpu"), feeders=1)
+
+
+def _metrics(record: Record, search: Search) -> dict[str, Any]:
+    robust = record["rejection_at_90"] - search.shift_penalty * record.get("worst_shift", 0)
+    objective = robust if search.objective == "robust" else -record["validation_loss"]
+    numbers = {name: value for name, value in record.items() if name != "workers"}
+    return numbers | {OBJECTIVE: objective, "node": record["workers"][0]["node"]}
+
+
+def _row(result: tune.Result, job: _Job) -> dict[str, Any]:
+    """With the figures of the epoch that `train` would keep."""
+    trial_id, config = result.path.rpartition("/")[2], result.config or {}
+    folder = _trial_folder(job, trial_id, config)
+    history = read_history(folder)
+    status = "finished" if len(history) == job.search.epochs else "stopped"
+    if result.error or not history:
+        status = "failed"
+    best = _metrics(Checkpoint(history).best, job.search) if history else {}
+    error = str(cluster.own_error(result.error) or result.error or "")
+    return (
+        {"trial": trial_id, "status": status, "epochs": len(history), "config": config}
+        | best
+        | {"error": error[-300:]}
+    )
+
+
+class _Log(tune.Callback):
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        done = sum(other.is_finished() for other in trials)
+        result = trial.last_result
+        log.info(
+            "Trial %d: objective %.4f after %d epochs", done, result[OBJECTIVE], result["epoch"]
+        )
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        log.warning("Trial %s failed. The search goes on.", trial.trial_id)

@@ -1,0 +1,46 @@
+"""Scores and saliency from trained weights."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from acnn_ray.core.detector import Inputs
+from acnn_ray.learning.networks import Classifier
+
+# A batch's activations should stay in a CPU's cache; a GPU wants far more at once.
+_BATCH_VALUES = {"cpu": 1 << 17, "cuda": 1 << 24}
+
+
+def for_inference(network: Classifier) -> Classifier:
+    """The same network in evaluation mode, each batch norm folded into its convolution."""
+    network.eval().requires_grad_(False)
+    for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        for index in range(len(block) - 1):
+            first, second = block[index], block[index + 1]
+            if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
+                block[index], block[index + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network
+
+
+def logits(network: Classifier, inputs: Inputs) -> NDArray[np.float64]:
+    """In full fp32, so that a cut means the same on every machine."""
+    device = network.head.weight.device
+    rows = max(1, _BATCH_VALUES[device.type] // inputs.shape[1])
+    result = np.empty(len(inputs))
+    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        for start in range(0, len(inputs), rows):
+            batch = torch.tensor(inputs[start : start + rows], device=device)
+            result[start : start + rows] = network(batch).cpu().numpy()
+    return result
+
+
+def saliency(network: Classifier, inputs: Inputs) -> Inputs:
+    """The size of the score's gradient at each input, scaled to a maximum of 1 in each event."""
+    batch = torch.tensor(inputs, device=network.head.weight.device, requires_grad=True)
+    # The logit's gradient has the score's direction, and does not vanish for sure events.
+    (gradient,) = torch.autograd.grad(network(batch).sum(), batch)
+    size = gradient.abs()
+    return np.asarray((size / size.amax(1, keepdim=True).clamp(min=1e-30)).cpu().numpy())

@@ -1,0 +1,101 @@
+"""Gradient steps, alone or as one rank of a process group."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from numpy.typing import NDArray
+from torch import nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from acnn_ray.core.detector import Inputs, Layout
+from acnn_ray.learning import prediction
+from acnn_ray.learning.networks import Classifier, Weights, as_array
+from acnn_ray.learning.settings import Training
+
+_WARM_UP = 0.15
+
+
+def learning_rate(settings: Training, done: float) -> float:
+    """At the share `done` of all training. It has no state, so it resumes exactly."""
+    if settings.schedule == "constant":
+        return settings.learning_rate
+    if done < _WARM_UP:
+        return settings.learning_rate * (0.04 + 0.96 * done / _WARM_UP)
+    return settings.learning_rate * math.cos(math.pi / 2 * (done - _WARM_UP) / (1 - _WARM_UP)) ** 2
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In hardware: emulated bf16 is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+class Learner:
+    """A network with its optimiser."""
+
+    def __init__(self, settings: Training, layout: Layout, seed: int, device: torch.device) -> None:
+        torch.manual_seed(seed)
+        self.settings, self.layout, self.device = settings, layout, device
+        self.bf16 = settings.precision == "auto" and has_bf16(device)
+        self.network = Classifier(settings, layout).to(device)
+        self.optimiser = torch.optim.AdamW(
+            self.network.parameters(), weight_decay=settings.weight_decay, fused=True
+        )
+        self.ranks = dist.get_world_size() if dist.is_initialized() else 1
+        self._stepped: nn.Module = self.network
+        if self.ranks > 1:
+            self._stepped = nn.parallel.DistributedDataParallel(
+                self.network, broadcast_buffers=False, gradient_as_bucket_view=True
+            )
+
+    def learn(
+        self, inputs: Inputs, is_signal: NDArray[Any], weight: NDArray[Any], done: NDArray[Any]
+    ) -> float:
+        """One step for each share in `done`, over equal parts of the events. The mean loss."""
+        columns = (torch.tensor(c, dtype=torch.float32) for c in (inputs, is_signal, weight))
+        batches = zip(*(c.to(self.device).tensor_split(len(done)) for c in columns), strict=True)
+        total = torch.zeros((), device=self.device)
+        for share, (x, y, w) in zip(done.tolist(), batches, strict=True):
+            self.optimiser.param_groups[0]["lr"] = learning_rate(self.settings, share)
+            loss = binary_cross_entropy_with_logits(self._stepped(x, self.bf16), y, w)
+            self.optimiser.zero_grad()
+            loss.backward()
+            self.optimiser.step()
+            total += loss.detach()
+        return total.item() / len(done)
+
+    def snapshot(self) -> Classifier:
+        """A copy for inference, the same on every rank."""
+        statistics = [b for name, b in self.network.named_buffers() if "running_" in name]
+        for buffer in statistics if self.ranks > 1 else ():
+            dist.all_reduce(buffer)
+            buffer /= self.ranks
+        copy = Classifier(self.settings, self.layout, self.network.weights())
+        return prediction.for_inference(copy.to(self.device))
+
+    def gathered(self, value: Any) -> list[Any]:
+        """Every rank's value, on every rank."""
+        values = [value] * self.ranks
+        if self.ranks > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def moments(self) -> Weights:
+        state = self.optimiser.state_dict()["state"]
+        return {f"{i}.{name}": as_array(v) for i, own in state.items() for name, v in own.items()}
+
+    def restore(self, weights: Weights, moments: Weights) -> None:
+        self.network.load_state_dict({name: torch.tensor(v) for name, v in weights.items()})
+        parameters = list(self.network.parameters())
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for key, value in moments.items():
+            index, _, name = key.partition(".")
+            tensor = torch.tensor(np.asarray(value))
+            # The fused optimiser walks memory, so a moment needs its parameter's strides.
+            like = torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.ndim else tensor
+            state.setdefault(int(index), {})[name] = like
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})

@@ -1,0 +1,50 @@
+"""Simulated events as chunks, each a function of the seed and its own place alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from acnn_ray.core import seeds
+from acnn_ray.core.detector import Detector, Sample
+from acnn_ray.core.events import Events
+
+_CHUNK_BYTES = 1 << 24
+
+
+@dataclass(frozen=True)
+class SimulatedChunk:
+    sample: Sample
+    number: int
+    rows: int
+    first_id: int
+
+    @property
+    def responds(self) -> bool:
+        return self.sample.varied
+
+    def key(self, seed: int) -> int:
+        # Samples that differ in size or selection share no primaries, so they can be pooled.
+        sample = self.sample.model_dump_json(exclude={"varied"})
+        return seeds.key(seed, "simulate", sample, self.number)
+
+    def read(self, detector: Detector, seed: int) -> tuple[Events, dict[str, int]]:
+        source = self.sample.source
+        return {
+            "event_id": self.first_id + np.arange(self.rows),
+            "source": np.full(self.rows, source),
+            "is_signal": np.full(self.rows, detector.label_of(source), np.int8),
+            **detector.simulate(self.sample, self.rows, self.key(seed)),
+        }, {}
+
+
+def list_chunks(samples: Sequence[Sample], detector: Detector) -> list[SimulatedChunk]:
+    chunks, first_id = [], 0
+    for sample in samples:
+        parts = min(sample.events, math.ceil(sample.events * detector.event_bytes / _CHUNK_BYTES))
+        for number in range(parts):
+            rows = len(range(number, sample.events, parts))
+            chunks.append(SimulatedChunk(sample, number, rows, first_id))
+            first_id += rows
+    return chunks

@@ -1,0 +1,201 @@
+"""`evaluate`: how well a model does on events that it never saw."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acnn_ray.config import Study, StudyArgument
+from acnn_ray.core.efficiencies import MIN_ROI_EVENTS
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import (
+    BACKGROUND,
+    SIGNAL,
+    UNLABELLED,
+    Events,
+    concatenate,
+    count,
+    of_sources,
+    take,
+    tally,
+    usable,
+)
+from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.progress import log
+from acnn_ray.core.tables import write_parquet
+from acnn_ray.distributed import cluster
+from acnn_ray.evaluation import figures
+from acnn_ray.evaluation.mismatch import acceptance_shifts
+from acnn_ray.learning.splits import Seen
+from acnn_ray.stages import scoring
+from acnn_ray.stages.baselines import Baselines, fit_baselines
+from acnn_ray.stages.events import as_paths
+from acnn_ray.stages.model import Model, load_model
+from acnn_ray.store.folder import StageFolder, stage_folder
+from acnn_ray.store.model import read_seen
+from acnn_ray.store.shards import NOMINAL, Shard, nominal_shards, open_events, varied_shards
+
+EFFICIENCIES, CURVES, SCORES = "efficiencies.json", "curves.json", "scores.parquet"
+_MIN_EVENTS = 10
+# (label, quantile of that class's scores)
+_EXAMPLES = ((SIGNAL, 0.6), (SIGNAL, 0.03), (BACKGROUND, 0.3), (BACKGROUND, 0.75))
+
+
+def evaluate(
+    model: PathArgument | Location,
+    events: PathArgument | Location | Sequence[PathArgument | Location],
+    out: PathArgument | Location,
+    *,
+    study: StudyArgument | None = None,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """ROC figures and ROI efficiencies. Events that the model saw are skipped and counted."""
+    loaded = load_model(model)
+    study = scoring.study_for(loaded, study, overrides)
+    folders = open_events(as_paths(events), loaded.detector)
+    if not (shards := nominal_shards(folders)):
+        raise InputError("The event folders are empty. Give folders with labelled events.")
+    with (
+        stage_folder(
+            out,
+            "evaluate",
+            settings=study.part("detector", "evaluation", "systematics")
+            | {"roi_kev": study.roi_kev},
+            inputs={"model": loaded.hash, "events": [f.manifest["hash"] for f in folders]},
+            writes=(EFFICIENCIES, CURVES, SCORES),
+            overwrite=overwrite,
+        ) as folder,
+        cluster.session(),
+    ):
+        if folder.done:
+            return folder.summary()
+        seen = read_seen(Location.of(model))
+        baselines = fit_baselines(loaded, shards, seen.train)
+        varied = varied_shards(folders, study.detector, study.variations)
+        tables, skipped = score_unseen(loaded, study, shards + varied, seen, baselines)
+        test = tables.pop(NOMINAL)
+        if not figures.has_both(test, _MIN_EVENTS):
+            raise InputError(
+                f"Too few events: evaluation needs {_MIN_EVENTS} of each class that the model has "
+                f"not seen. There are {_tally(test)}; skipped were {skipped}. Give other events."
+            )
+        write_parquet(
+            folder / SCORES, {n: c for n, c in test.items() if n not in ("logit", "shard")}
+        )
+        summary = _measure(folder, loaded, study, test, tables, baselines.names, shards)
+        distorted = sorted(
+            {shard.variation for shard in varied if shard.distortion}
+            - {s.variation for s in varied if not s.distortion}
+        )
+        return folder.finish(summary | {"skipped": skipped, "variations_by_distortion": distorted})
+
+
+def score_unseen(
+    model: Model, study: Study, shards: Sequence[Shard], seen: Seen, baselines: Baselines
+) -> tuple[dict[str, Events], dict[str, int]]:
+    """The scores by variation (in the ROI alone, but for NOMINAL), and what was skipped."""
+    parts: dict[str, list[Events]] = {}
+    skipped: Counter[str] = Counter()
+    results = scoring.over_shards(_score_unseen, model, shards, study, seen, baselines)
+    for number, (shard, (events, left_out)) in enumerate(zip(shards, results, strict=True)):
+        parts.setdefault(shard.variation, []).append(
+            events | {"shard": np.full(count(events), number)}
+        )
+        skipped.update(left_out if shard.variation == NOMINAL else {})
+    return {name: concatenate(own) for name, own in parts.items()}, dict(skipped)
+
+
+def _score_unseen(
+    shard: Shard, model: Model, study: Study, seen: Seen, baselines: Baselines
+) -> tuple[Events, dict[str, int]]:
+    events = shard.read()
+    events["in_roi"] = scoring.in_roi(events, study)
+    good, known = usable(events), seen.holds(events["group"])
+    skipped = {
+        "seen": int((good & known).sum()),
+        "unusable": int((~good & (events["is_signal"] != UNLABELLED)).sum()),
+    }
+    events = take(events, good & ~known & (events["in_roi"] | (shard.variation == NOMINAL)))
+    scores = scoring.with_scores(model, events, ["in_roi", *model.detector.profiles])
+    del scores["status"]
+    return scores | baselines.scores(events, model.detector), skipped
+
+
+def _measure(
+    folder: StageFolder,
+    model: Model,
+    study: Study,
+    test: Events,
+    varied: dict[str, Events],
+    baselines: list[str],
+    shards: Sequence[Shard],
+) -> dict[str, Any]:
+    overall = take(test, of_sources(test, study.evaluation.sources))
+    every_source = take(test, test["in_roi"])
+    found = take(every_source, of_sources(every_source, [study.evaluation.roi_signal]))
+    roi = found if figures.has_both(found, MIN_ROI_EVENTS) else None
+
+    def merits(column: str) -> dict[str, Any]:
+        ranks = figures.ranking(overall, column) | figures.ranking(roi, column, "roi_")
+        return ranks | figures.false_alarms(overall, column)
+
+    summary = (
+        merits("score") | figures.accuracy(overall) | figures.at_threshold(roi, model.threshold)
+    )
+    summary |= {"threshold": model.threshold, "roi_kev": study.roi_kev}
+    summary |= {"events": _tally(overall), "roi_events": _tally(found)}
+    summary |= {"baselines": {name: merits(name) for name in baselines}}
+    summary |= {"acceptance_shifts": acceptance_shifts(roi, varied, model.threshold) if roi else {}}
+    if roi:
+        measured = figures.efficiencies(
+            every_source,
+            varied,
+            model.edges,
+            as_categories=len(model.edges) > 1,
+            signal_source=study.evaluation.roi_signal,
+        ).changed({"roi_kev": study.roi_kev, "model": model.hash})
+        (folder / EFFICIENCIES).write_json(measured.model_dump(mode="json"))
+    else:
+        log.warning(
+            "The ROI holds %s: under %d of a class, so no efficiencies.",
+            _tally(found),
+            MIN_ROI_EVENTS,
+        )
+
+    columns = {"network": "score"} | {name: name for name in baselines}
+    sets = {"overall": overall} | ({"roi": roi} if roi and study.roi_kev else {})
+    curves = {
+        n: figures.curves(e, columns, model.threshold, model.detector.profiles)
+        for n, e in sets.items()
+    }
+    examples = [_example(model, roi or overall, shards, *which) for which in _EXAMPLES]
+    (folder / CURVES).write_json({"sets": curves, "examples": examples, "edges": model.edges})
+    return summary
+
+
+def _tally(events: Events) -> dict[str, dict[str, int]]:
+    classes = {"signal": SIGNAL, "background": BACKGROUND}
+    return {
+        n: tally(events["source"][events["is_signal"] == label]) for n, label in classes.items()
+    }
+
+
+def _example(
+    model: Model, events: Events, shards: Sequence[Shard], label: int, quantile: float
+) -> dict[str, Any]:
+    """One event's input and saliency."""
+    rows = np.flatnonzero(events["is_signal"] == label)
+    row = rows[np.argsort(events["score"][rows])[int(quantile * len(rows))]]
+    whole = shards[events["shard"][row]].read()
+    event = take(whole, whole["event_id"] == events["event_id"][row])
+    layout = model.detector.layout(model.study.train.view)
+    return {
+        "source": str(events["source"][row]),
+        "is_signal": label == SIGNAL,
+        "score": float(events["score"][row]),
+        "dt_ns": layout.dt_ns,
+        "waveform": model.preprocess(event)[0, : layout.samples].tolist(),
+        "saliency": model.saliency_of(event)[0, : layout.samples].tolist(),
+    }

@@ -1,0 +1,191 @@
+"""`simulate` and `import`: chunks in, event shards out."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from acnn_ray.config import Study, StudyArgument, load_study, validated
+from acnn_ray.core.detector import Detector, Sample, completed
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import Events
+from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.progress import log
+from acnn_ray.core.tables import write_parquet
+from acnn_ray.distributed import farm
+from acnn_ray.sources import files, simulated
+from acnn_ray.sources.settings import Input
+from acnn_ray.store import shards
+from acnn_ray.store.folder import stage_folder
+
+_CPU_S_PER_SIMULATED_BYTE, _CPU_S_PER_IMPORTED_BYTE = 6e-8, 2e-8
+
+
+class Chunk(Protocol):
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def responds(self) -> bool:
+        """Whether reading it with a changed detector gives the same events in that detector."""
+
+    def read(self, detector: Any, seed: int) -> tuple[Events, dict[str, int]]: ...
+
+
+def simulate(
+    study: StudyArgument,
+    out: PathArgument | Location,
+    *,
+    source: str | None = None,
+    events: int | None = None,
+    deposits: bool = False,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Simulate the study's samples, or else `events` events of one `source`."""
+    study = load_study(study, overrides)
+    if (source is None) != (events is None):
+        raise InputError("Give --source and --events together, or neither for the study's samples.")
+    samples = study.samples
+    if source is not None:
+        study.detector.label_of(source)
+        samples = (validated(Sample, {"source": source, "events": events}, "simulate"),)
+    if not samples:
+        raise InputError("The study has no `samples`. Add some, or give --source and --events.")
+    chunks = simulated.list_chunks(samples, study.detector)
+    settings = {"samples": [sample.model_dump(mode="json") for sample in samples]}
+    if deposits:
+        return _write_deposits(study, chunks, out, settings, overwrite)
+    cost = _CPU_S_PER_SIMULATED_BYTE
+    return _write_events("simulate", study, chunks, out, settings, [], cost, overwrite)
+
+
+def import_events(
+    format: str,
+    paths: PathArgument | Sequence[PathArgument],
+    study: StudyArgument,
+    out: PathArgument | Location,
+    *,
+    label: str | None = None,
+    source: str | None = None,
+    weight_column: str | None = None,
+    z_offset_mm: float = 0.0,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Turn the user's files into an event folder."""
+    values = {"format": format, "paths": as_paths(paths), "label": label, "source": source}
+    values |= {"weight_column": weight_column, "z_offset_mm": z_offset_mm}
+    given = validated(Input, values, "import")
+    return import_input(given, load_study(study, overrides), out, overwrite)
+
+
+def import_input(
+    given: Input, study: Study, out: PathArgument | Location, overwrite: bool
+) -> dict[str, Any]:
+    # Listing finds most faults of the input, and so comes before old results are replaced.
+    chunks = files.list_chunks(given, study.formats, study.detector)
+    # Where the files lie is no part of the work: a Ray job's folder differs in every run.
+    settings = study.part("formats") | given.model_dump(mode="json", exclude={"paths"})
+    cost = _CPU_S_PER_SIMULATED_BYTE if given.format == "geant4" else _CPU_S_PER_IMPORTED_BYTE
+    return _write_events("import", study, chunks, out, settings, [given], cost, overwrite)
+
+
+def as_paths(paths: Any) -> list[Any]:
+    """One path or several, as absolute ones."""
+    several = paths if isinstance(paths, list | tuple) else [paths]
+    return [Location.of(path).uri for path in several]
+
+
+def _write_events(
+    stage: str,
+    study: Study,
+    chunks: Sequence[Chunk],
+    out: PathArgument | Location,
+    settings: dict[str, Any],
+    inputs: Sequence[Input],
+    cpu_s_per_byte: float,
+    overwrite: bool,
+) -> dict[str, Any]:
+    variations = study.variations if any(chunk.responds for chunk in chunks) else {}
+    with stage_folder(
+        out,
+        stage,
+        settings=study.part("seed", "detector") | settings | {"variations": variations},
+        inputs={"files": [files.fingerprint(given) for given in inputs]},
+        writes=shards.SHARD_FILES,
+        overwrite=overwrite,
+    ) as folder:
+        if folder.done:
+            return folder.summary()
+        detectors = {name: study.detector.changed(change) for name, change in variations.items()}
+        work = [(shards.NOMINAL, index, chunk) for index, chunk in enumerate(chunks)]
+        work += [(name, index, c) for name in variations for _, index, c in work if c.responds]
+        finished = set((folder / "receipts").children())
+        left = [w for w in work if shards.receipt_file(folder.location, *w[:2]) not in finished]
+        rows = sum(chunk.rows for _, _, chunk in left)
+        log.info("%s: about %d events in %d shards to write", stage, rows, len(left))
+        for _ in farm.results(
+            _write_chunk,
+            left,
+            detectors | {shards.NOMINAL: study.detector},
+            study.seed,
+            folder.location,
+            label="Shards",
+            cpu_s=rows * study.detector.event_bytes * cpu_s_per_byte,
+            uses=[folder.marker, *(Location.of(p) for given in inputs for p in given.paths)],
+        ):
+            pass
+        receipts = [shards.receipt_file(folder.location, *w[:2]).read_json() for w in work]
+        summary = folder.finish(shards.summarise(receipts), shards=receipts)
+        (folder / "receipts").remove()
+        return summary
+
+
+def _write_chunk(
+    work: tuple[str, int, Chunk], detectors: dict[str, Detector], seed: int, folder: Location
+) -> None:
+    variation, index, chunk = work
+    events, counts = chunk.read(detectors[variation], seed)
+    shards.write_shard(folder, variation, index, completed(events, detectors[variation]), counts)
+
+
+def _write_deposits(
+    study: Study,
+    chunks: Sequence[simulated.SimulatedChunk],
+    out: PathArgument | Location,
+    settings: dict[str, Any],
+    overwrite: bool,
+) -> dict[str, Any]:
+    if not hasattr(study.detector, "deposits"):
+        raise InputError(f"--deposits: a {study.detector.kind} detector has no particle transport.")
+    with stage_folder(
+        out,
+        "simulate --deposits",
+        settings=study.part("seed", "detector") | settings,
+        inputs={},
+        writes=("deposits/part-*.parquet", "truth/part-*.parquet"),
+        overwrite=overwrite,
+    ) as folder:
+        if folder.done:
+            return folder.summary()
+        primaries = sum(chunk.rows for chunk in chunks)
+        rows = farm.results(
+            _write_deposit_chunk,
+            list(enumerate(chunks)),
+            study,
+            folder.location,
+            label="Deposits",
+            cpu_s=primaries * study.detector.event_bytes * _CPU_S_PER_SIMULATED_BYTE / 2,
+            uses=[folder.marker],
+        )
+        return folder.finish({"primaries": primaries, "deposits": sum(rows)})
+
+
+def _write_deposit_chunk(
+    work: tuple[int, simulated.SimulatedChunk], study: Any, folder: Location
+) -> int:
+    index, chunk = work
+    tables = study.detector.deposits(chunk.sample.source, chunk.rows, chunk.key(study.seed))
+    for name, table in zip(("deposits", "truth"), tables, strict=True):
+        ids = {"event_id": table["event_id"].astype("int64") + chunk.first_id}
+        write_parquet(folder / f"{name}/part-{index:06d}.parquet", table | ids)
+    return len(tables[0]["event_id"])

@@ -1,0 +1,125 @@
+"""`score` and `export`: a model's uses outside the study."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from acnn_ray.config import Study, StudyArgument, validated
+from acnn_ray.core.detector import completed
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import OK, Events, concatenate, count, tally
+from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.distributed import farm
+from acnn_ray.evaluation.working_point import probability
+from acnn_ray.sources import files
+from acnn_ray.sources.settings import Input
+from acnn_ray.stages import scoring
+from acnn_ray.stages.events import as_paths
+from acnn_ray.stages.model import Model, load_model
+from acnn_ray.store import score_file
+from acnn_ray.store.folder import MANIFEST, STARTED
+from acnn_ray.store.shards import Shard, nominal_shards, open_events
+
+_COLUMNS = ("event_id", "score", "passes_traditional", "passes", "status", "source")
+
+
+def score(
+    model: PathArgument | Location,
+    paths: PathArgument | Location | Sequence[PathArgument | Location],
+    out: PathArgument | Location,
+    *,
+    format: str | None = None,
+    challenge: bool = False,
+    z_offset_mm: float = 0.0,
+    study: StudyArgument | None = None,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write one row for each event of event folders or of the user's files, in input order."""
+    loaded, target = load_model(model), Location.of(out)
+    study = scoring.study_for(loaded, study, overrides)
+    score_file.check_target(target, (".csv", ".npy" if challenge else ".parquet"), overwrite)
+    locations = [Location.of(path) for path in as_paths(paths)]
+    chunks = _chunks(locations, format, z_offset_mm, study)
+    if not (rows := sum(chunk.rows for chunk in chunks)):
+        raise InputError(f"{locations[0]} holds no events.")
+    statuses: Counter[str] = Counter()
+    scored = farm.results(
+        _score_chunk,
+        chunks,
+        loaded,
+        study,
+        label="Scoring",
+        cpu_s=rows * loaded.cpu_s_per_event,
+        gpu=True,
+        uses=locations,
+    )
+
+    def parts(names: Sequence[str]) -> Iterator[Events]:
+        for part in scored:
+            statuses.update(tally(part["status"]))
+            yield {name: part[name] for name in names if name in part}
+
+    with closing(scored):
+        if challenge:
+            score_file.write_submission(
+                target, _pile_up(concatenate(list(parts(["logit", "status"]))))
+            )
+        else:
+            score_file.write_scores(target, parts([*_COLUMNS, *files.KEY_COLUMNS]))
+    return {"file": str(target), "events": statuses.total(), "statuses": dict(statuses)}
+
+
+def _chunks(
+    locations: list[Location], format: str | None, z_offset_mm: float, study: Study
+) -> Sequence[Any]:
+    def is_ours(path: Location) -> bool:
+        # Folders of deposits are ours too, but hold no events.
+        marked = path.is_dir() and any((path / name).exists() for name in (MANIFEST, STARTED))
+        return marked and not (path / "deposits").exists()
+
+    ours = [is_ours(location) for location in locations]
+    if all(ours):
+        return nominal_shards(open_events(locations, study.detector))
+    if any(ours):
+        raise InputError("Score event folders and other files in separate commands.")
+    values = {"format": format or study.detector.native_format, "paths": as_paths(locations)}
+    given = validated(Input, values | {"z_offset_mm": z_offset_mm, "label": "unlabelled"}, "score")
+    return files.list_chunks(given, study.formats, study.detector, groups=False)
+
+
+def _score_chunk(chunk: Any, model: Model, study: Study) -> Events:
+    if isinstance(chunk, Shard):
+        events = chunk.read()
+    else:
+        events = completed(chunk.read(study.detector, study.seed)[0], study.detector)
+    return scoring.with_scores(model, events, files.KEY_COLUMNS)
+
+
+def _pile_up(events: Events) -> np.ndarray:
+    if len(bad := np.flatnonzero(events["status"] != OK)):
+        raise InputError(
+            f"A submission needs a probability for each event, and {len(bad)} of {count(events)} "
+            f"cannot be scored: row {bad[0]} is {events['status'][bad[0]]}. "
+            "Score without --challenge to see them all."
+        )
+    return probability(-events["logit"])
+
+
+def export(
+    model: PathArgument | Location, out: PathArgument | Location, *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Write the network as ONNX. It maps `Model.inputs` to scores."""
+    loaded, target = load_model(model), Location.of(out)
+    score_file.check_target(target, (".onnx",), overwrite)
+    from acnn_ray.learning.export import to_onnx
+
+    layout = loaded.detector.layout(loaded.study.train.view)
+    facts = {"model": loaded.hash, "threshold": loaded.threshold, "inputs": layout._asdict()}
+    metadata = {name: json.dumps(value) for name, value in facts.items()}
+    target.write_bytes(to_onnx(loaded.network.cpu(), layout.samples + layout.side_inputs, metadata))
+    return {"file": str(target)} | facts

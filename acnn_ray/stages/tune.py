@@ -1,0 +1,74 @@
+"""`tune`: a search for training settings that hold up when data differ from simulation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from acnn_ray.config import StudyArgument, load_study, to_yaml
+from acnn_ray.core.errors import InputError, StageError
+from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.distributed import cluster
+from acnn_ray.stages import training_data
+from acnn_ray.stages.events import as_paths
+from acnn_ray.stages.train import training_settings
+from acnn_ray.store.folder import stage_folder
+from acnn_ray.store.shards import files_of, nominal_shards, open_events
+
+BEST, TABLE = "best.yaml", "trials.parquet"
+_DEFAULT_TRIALS = 16
+
+
+def tune(
+    study: StudyArgument,
+    events: PathArgument | Location | Sequence[PathArgument | Location],
+    out: PathArgument | Location,
+    *,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Search `tune.space` on validation events, and leave the winner as `best.yaml`."""
+    study = load_study(study, overrides)
+    if not study.tune.space:
+        raise InputError("The study has no `tune.space`. Add the ranges to search.")
+    if study.tune.objective == "robust" and not study.systematics:
+        raise InputError("tune.objective `robust` needs `systematics`. Add some, or choose `loss`.")
+    folders = open_events(as_paths(events), study.detector)
+    with (
+        cluster.session(dashboard=True),
+        stage_folder(
+            out,
+            "tune",
+            settings=training_settings(study) | study.part("tune", "systematics"),
+            inputs={"events": [folder.manifest["hash"] for folder in folders]},
+            writes=(BEST, TABLE, "experiment/*", "trials/*"),
+            overwrite=overwrite,
+        ) as folder,
+    ):
+        if folder.done:
+            return folder.summary()
+        plan = training_data.prepare(study, folders, search=True).plan
+        cluster.connect()
+        cluster.require_visible([folder.marker, *files_of(nominal_shards(folders))])
+        from acnn_ray.distributed import tune as search
+
+        trials = study.tune.trials or _DEFAULT_TRIALS
+        rows = search.run_search(plan, study.tune, trials, folder.location)
+        if len(rows) < trials or any(row["status"] == "unfinished" for row in rows):
+            raise StageError("The search was interrupted. Run the command again to continue it.")
+        finished = [row for row in rows if row["status"] == "finished"]
+        if not finished:
+            raise StageError(f"No trial finished. The first says: {rows[0]['error']}")
+        best = max(finished, key=lambda row: row[search.OBJECTIVE])
+        settings = search.trial_settings(study.train, best["config"]).model_dump(mode="json")
+        winner = study.changed({"train": settings, "tune": {"trials": 0}})
+        (folder / BEST).write_bytes(to_yaml(winner.model_dump(mode="json")).encode())
+        # A failed trial lacks figures; the winner's row has every column.
+        flat = [dict.fromkeys(best) | row | row["config"] for row in rows]
+        with (folder / TABLE).create() as stream:
+            pq.write_table(pa.Table.from_pylist(flat).drop_columns("config"), stream)
+        (folder / search.TRIALS).remove()
+        return folder.finish(
+            {"objective": study.tune.objective, "best": best, "train": settings, "trials": rows}
+        )

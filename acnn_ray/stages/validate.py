@@ -1,0 +1,142 @@
+"""`validate`: the scores of data against those of simulation."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acnn_ray.config import Study, StudyArgument
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import Events, concatenate, take
+from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.distributed import cluster
+from acnn_ray.evaluation.agreement import compare
+from acnn_ray.evaluation.roc import Scores
+from acnn_ray.learning.splits import Seen
+from acnn_ray.sensitivity.blinding import visible
+from acnn_ray.stages import scoring
+from acnn_ray.stages.events import as_paths
+from acnn_ray.stages.model import Model, load_model
+from acnn_ray.store.folder import stage_folder
+from acnn_ray.store.model import read_seen
+from acnn_ray.store.shards import EventFolder, Shard, nominal_shards, open_events
+
+SPECTRA = "spectra.json"
+_MIN_EVENTS = 30
+Folders = PathArgument | Location | Sequence[PathArgument | Location]
+
+
+class NothingToCompare(InputError):
+    """No selection holds enough events of both data and simulation."""
+
+
+def validate(
+    model: PathArgument | Location,
+    *,
+    mc: Folders,
+    data: Folders,
+    out: PathArgument | Location,
+    study: StudyArgument | None = None,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Compare score spectra in each of the study's selections. Blinded events stay out."""
+    loaded = load_model(model)
+    study = scoring.study_for(loaded, study, overrides)
+    if not study.validation.selections:
+        raise InputError("The study has no `validation.selections`. Add at least one.")
+    sides = {n: open_events(as_paths(f), loaded.detector) for n, f in (("mc", mc), ("data", data))}
+    hashes = {name: [f.manifest["hash"] for f in folders] for name, folders in sides.items()}
+    if set(hashes["mc"]) & set(hashes["data"]):
+        raise InputError("--mc and --data hold the same events. Give different ones.")
+    with (
+        stage_folder(
+            out,
+            "validate",
+            settings=study.part("detector", "validation") | {"blind": study.q_and_sigma_kev},
+            inputs={"model": loaded.hash} | hashes,
+            writes=[SPECTRA],
+            overwrite=overwrite,
+        ) as folder,
+        cluster.session(),
+    ):
+        if folder.done:
+            return folder.summary()
+        seen = read_seen(Location.of(model))
+        events = {side: _selected(loaded, study, folders, seen) for side, folders in sides.items()}
+        simulated = any(
+            f.manifest["stage"] == "simulate" or f.manifest["settings"]["format"] == "geant4"
+            for f in sides["data"]
+        )
+        results = {
+            name: _compared(name, events, loaded, study, simulated)
+            for name in study.validation.selections
+        }
+        spectra = {name: own.pop("spectra") for name, own in results.items() if "spectra" in own}
+        if not spectra:
+            raise NothingToCompare(
+                f"No selection holds {_MIN_EVENTS} events of both data and simulation: {results}. "
+                "Selections need the events' energy and position (formats.straxen); or change "
+                "validation.selections."
+            )
+        (folder / SPECTRA).write_json(spectra)
+        summary = {"data_is_simulated": simulated, "threshold": loaded.threshold}
+        signal_like = [results[n] for n in spectra if study.validation.selections[n].signal_like]
+        return folder.finish(summary | _systematic(signal_like) | {"selections": results})
+
+
+def _selected(
+    model: Model, study: Study, folders: list[EventFolder], seen: Seen
+) -> dict[str, Events]:
+    parts = list(scoring.over_shards(_select, model, nominal_shards(folders), study, seen))
+    if not parts:
+        raise InputError(f"{folders[0].location} holds no events.")
+    return {name: concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _select(shard: Shard, model: Model, study: Study, seen: Seen) -> dict[str, Events]:
+    events = shard.read()
+    open_to_view = visible(events, *study.q_and_sigma_kev) | (study.roi_kev is None)
+    events = take(
+        events, open_to_view & events["passes_traditional"] & ~seen.holds(events["group"])
+    )
+    selected = {}
+    for name, selection in study.validation.selections.items():
+        rows = study.detector.changed(selection.detector).in_fiducial(events)
+        if selection.energy_kev:
+            low, high = selection.energy_kev
+            rows = rows & (events["energy_kev"] >= low) & (events["energy_kev"] <= high)
+        selected[name] = scoring.with_scores(model, take(events, rows))
+    return selected
+
+
+def _compared(
+    name: str, events: dict[str, dict[str, Events]], model: Model, study: Study, simulated: bool
+) -> dict[str, Any]:
+    sides = {}
+    for side, selections in events.items():
+        own = selections[name]
+        listed = np.isin(own["source"], study.validation.selections[name].sources)
+        sides[side] = take(own, listed) if listed.any() and (side == "mc" or simulated) else own
+    counts = {f"{side}_events": len(own["score"]) for side, own in sides.items()}
+    if min(counts.values()) < _MIN_EVENTS:
+        return counts
+    data, mc = (Scores.of(sides[side]["score"], sides[side]["weight"]) for side in ("data", "mc"))
+    sources = {"mc_sources": np.unique(sides["mc"]["source"]).tolist()}
+    return counts | sources | compare(data, mc, model.threshold, study.validation.bins)
+
+
+def _systematic(results: list[dict[str, Any]]) -> dict[str, float | None]:
+    """From the signal-like selection that differs most: its difference and error in quadrature."""
+    keys = ("acceptance_difference", "acceptance_difference_error")
+
+    def relative(result: dict[str, Any]) -> float:
+        return float(math.hypot(*(result[key] for key in keys)) / result["mc_acceptance"])
+
+    worst = max(
+        (result for result in results if result["mc_acceptance"]), key=relative, default=None
+    )
+    if worst is None:
+        return dict.fromkeys([*keys, "efficiency_systematic"])
+    return {key: worst[key] for key in keys} | {"efficiency_systematic": relative(worst)}

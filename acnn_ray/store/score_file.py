@@ -1,0 +1,60 @@
+"""Scores as one Parquet or CSV file, written chunk by chunk."""
+
+from collections.abc import Iterable
+from io import BytesIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import Events
+from acnn_ray.core.location import Location
+from acnn_ray.core.tables import to_arrow
+
+
+def check_target(file: Location, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    if not file.name.lower().endswith(suffixes) or file.is_dir():
+        raise InputError(f"--out {file} must be a file that ends in {' or '.join(suffixes)}.")
+    if file.exists() and not overwrite:
+        raise InputError(f"{file} exists. Choose another --out, or pass --overwrite to replace it.")
+
+
+def write_scores(file: Location, parts: Iterable[Events]) -> None:
+    """An event with no score gets a null. The columns are those of the first part."""
+    is_csv = file.name.lower().endswith(".csv")
+    tables = (_table(part, is_csv) for part in parts)
+    first = next(tables)
+    with file.create() as stream:
+        opened = pyarrow.csv.CSVWriter if is_csv else pq.ParquetWriter
+        with opened(stream, first.schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                if extra := set(table.column_names) - set(first.column_names):
+                    raise InputError(
+                        f"Only some of the inputs have {', '.join(sorted(extra))}. Score them apart."
+                    )
+                writer.write_table(pa.concat_tables([first[:0], table], promote_options="default"))
+
+
+def _table(events: Events, is_csv: bool) -> pa.Table:
+    columns = dict(zip(events, to_arrow(events).columns, strict=True))
+    columns["score"] = pa.array(events["score"], from_pandas=True)
+    if is_csv:
+        # A spreadsheet would run text that starts like a formula.
+        texts = [name for name, column in columns.items() if pa.types.is_string(column.type)]
+        columns |= {
+            n: pc.replace_substring_regex(columns[n], r"^([=+\-@\t\r])", r"'\1") for n in texts
+        }
+    return pa.table(columns)
+
+
+def write_submission(file: Location, probabilities: np.ndarray) -> None:
+    content = BytesIO()
+    if file.name.lower().endswith(".npy"):
+        np.save(content, probabilities)
+    else:
+        np.savetxt(content, probabilities, "%.17g")
+    file.write_bytes(content.getvalue())

@@ -1,0 +1,50 @@
+# The recipe of XENON's A-CNN paper (arXiv:2603.23549), at the paper's size.
+detector:
+  kind: xenon
+
+samples:
+  # 30,000 of each train, 10,000 validate and 20,000 test (quoted).
+  - {source: electron, events: 60000}
+  - {source: gamma, events: 60000}
+  # Few flat events fall in the ROI, so its figures have samples of their own.
+  - &roi {source: 0vbb, events: 15000, fiducial: true, traditional: true, energy_kev: [2400, 2516], varied: true}
+  - {<<: *roi, source: "gamma:2447.7"}
+
+systematics:                  # assumed
+  width: {down: {width_scale: 0.95}, up: {width_scale: 1.05}}
+  noise: {up: {noise_scale: 2}}
+
+train:
+  network: paper
+  sources: [electron, gamma]
+  epochs: 20                  # quoted
+  batch_size: 128             # the rest is assumed: the paper gives no values
+  learning_rate: 1e-3
+  schedule: constant
+  augmentation: {stretch: 0.1, both_ways: false, noise: 2e-5}
+
+tune:
+  space:
+    augmentation.stretch: {uniform: [0, 0.3]}
+    augmentation.noise: {log_uniform: [1e-6, 2e-4]}
+    learning_rate: {log_uniform: [5e-4, 1e-2]}
+    width: {choice: [8, 12, 16]}
+
+evaluation:
+  sources: [electron, gamma]
+
+validation:                   # the selections are quoted: section IV.2
+  selections:
+    2vbb: {sources: [2vbb], energy_kev: [980, 1080], detector: {fiducial: {mass_kg: 1000}}, signal_like: true}
+    tl208: {sources: [tl208], energy_kev: [2550, 2650], detector: {fiducial: {mass_kg: 3000}}}
+    pb212: {sources: [pb212], energy_kev: [300, 500], detector: {fiducial: {mass_kg: 3000}}}
+  mismatch: {width_scale: 1.05, noise_scale: 2}
+
+sensitivity:
+  method: wald                # quoted: section V
+  toys: 8000                  # quoted
+  resolution:
+    stochastic: 0.39661       # unverified: 0.8% at Q; assumed to scale as sqrt(E)
+  quoted_cut:                 # quoted; `run` and --evaluation use measured efficiencies instead
+    signal_acceptance: 0.9
+    background_rejection: 0.5

@@ -1,0 +1,24 @@
+# A real study at small size: the paper's samples and cut, with the compact network.
+extends: paper
+
+samples:
+  - {source: electron, events: 24000}
+  - {source: gamma, events: 24000}
+  - &roi {source: 0vbb, events: 5000, fiducial: true, traditional: true, energy_kev: [2400, 2516], varied: true}
+  - {<<: *roi, source: "gamma:2447.7"}
+
+train:
+  network: compact
+  epochs: 5
+  batch_size: 256
+  learning_rate: 4e-3
+  schedule: one-cycle
+  augmentation: {both_ways: true}
+
+validation:
+  events: 1500
+
+sensitivity:
+  method: cls
+  toys: 4000
+  coverage_toys: 500
