@@ -1,0 +1,91 @@
+"""From energy deposits to an event's energy, its position and its clouds of drifting charge."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acnn_ray.core.events import Events, take
+from acnn_ray.detectors.xenon.primaries import Floats, uniforms
+from acnn_ray.detectors.xenon.settings import XenonDetector
+
+
+class Clouds(NamedTuple):
+    """One entry for each deposit, in order of arrival within each event."""
+
+    arrival_ns: Floats
+    electrons: Floats
+    """The mean number that reach the gas."""
+    sigma_ns: Floats
+    flash_sigma_ns: Floats
+    """The duration of one electron's light."""
+
+
+def drifting(detector: XenonDetector, deposits: Events) -> Events:
+    """The deposits that give charge, with their `arrival_ns` and in that order in each event."""
+    inside = detector.in_drift_region(deposits["x_mm"], deposits["y_mm"], deposits["z_mm"])
+    counted = inside & (deposits["edep_kev"] > 0)
+    counted &= np.isfinite(deposits["edep_kev"]) & (np.abs(deposits["t_ns"]) < 2.0**53)
+    if not counted.all():
+        deposits = take(deposits, counted)
+    arrival_ns = deposits["t_ns"] + _drift_ns(detector, deposits["z_mm"])
+    # Sorting by rank keeps the order exact, however many events there are.
+    order = np.argsort(arrival_ns)
+    keys = np.sort(deposits["event"][order] * len(order) + np.arange(len(order)))
+    return take(deposits | {"arrival_ns": arrival_ns}, order[keys % max(len(order), 1)])
+
+
+def smeared(detector: XenonDetector, kev: Floats, seeds: NDArray[np.uint64]) -> Floats:
+    radius, angle = uniforms(seeds, 2)
+    deviation = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
+    return kev + deviation * detector.resolution.sigma_kev(kev)
+
+
+def reconstruct(detector: XenonDetector, rows: Events, seeds: NDArray[np.uint64]) -> Events:
+    """The energy, and the centre of the largest site. NaN for an event with no charge."""
+    event, kev, n = rows["event"], rows["edep_kev"].astype(np.float64), len(seeds)
+    columns = {
+        name: np.full(n, np.nan, np.float32) for name in ("energy_kev", "x_mm", "y_mm", "z_mm")
+    }
+    if not len(event):
+        return columns
+    gap_ns = 1e3 * detector.peaks.site_gap_mm / detector.drift.velocity_mm_per_us
+    apart = (np.diff(event) != 0) | (np.diff(rows["arrival_ns"]) > gap_ns)
+    starts = np.flatnonzero(np.append(True, apart))
+    site_event, site_kev = event[starts], np.add.reduceat(kev, starts)
+    by_size = np.lexsort((site_kev, site_event))
+    largest = by_size[np.append(np.diff(site_event) != 0, True)]
+    charged = site_event[largest]
+    for axis in ("x_mm", "y_mm", "z_mm"):
+        columns[axis][charged] = (np.add.reduceat(kev * rows[axis], starts) / site_kev)[largest]
+    total_kev = np.bincount(site_event, site_kev)[charged]
+    columns["energy_kev"][charged] = smeared(detector, total_kev, seeds[charged])
+    return columns
+
+
+def clouds(detector: XenonDetector, rows: Events) -> Clouds:
+    drift = detector.drift
+    event, kev = rows["event"], rows["edep_kev"].astype(np.float64)
+    drift_ns = _drift_ns(detector, rows["z_mm"])
+    # One yield for the whole event: any other choice would let the area tell the topology.
+    energies, yields = np.transpose(drift.electrons_per_kev)
+    per_kev = np.interp(np.log1p(np.bincount(event, kev)), np.log1p(energies), yields)[event]
+    electrons = kev * per_kev * drift.extraction * np.exp(-drift_ns / (1e6 * drift.lifetime_ms))
+    scale = width_scale(detector, drift_ns)
+    # 2 D t / v^2, where 1 cm^2/s is 0.1 (mm/us)^2 ns.
+    diffusion_ns2 = 0.2 * drift.diffusion_cm2_per_s * drift_ns / drift.velocity_mm_per_us**2
+    return Clouds(
+        rows["arrival_ns"] + drift.trapping_ns,
+        electrons,
+        np.sqrt(scale**2 * diffusion_ns2 + drift.trapping_ns**2),
+        scale * detector.light.single_electron_sigma_ns,
+    )
+
+
+def width_scale(detector: XenonDetector, drift_ns: Floats) -> Floats:
+    depth = np.clip(drift_ns / detector.full_drift_ns, 0, 1)
+    return detector.width_scale * (1 + detector.width_tilt * (2 * depth - 1))
+
+
+def _drift_ns(detector: XenonDetector, z_mm: NDArray[np.floating]) -> Floats:
+    return np.asarray(z_mm, np.float64) * (-1e3 / detector.drift.velocity_mm_per_us)

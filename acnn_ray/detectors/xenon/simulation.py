@@ -1,0 +1,104 @@
+"""Whole events: primaries, transport, selection and response.
+
+An event depends on the key and its primary's number alone, so batches may have any size.
+"""
+
+import numpy as np
+
+from acnn_ray.core.detector import Sample
+from acnn_ray.core.errors import InputError
+from acnn_ray.core.events import Events, concatenate, count, take
+from acnn_ray.core.seeds import scramble
+from acnn_ray.detectors.xenon import charge, records
+from acnn_ray.detectors.xenon.primaries import RESPONSE, TRANSPORT, Primaries, in_volume
+from acnn_ray.detectors.xenon.response import waveforms
+from acnn_ray.detectors.xenon.settings import XenonDetector
+from acnn_ray.detectors.xenon.source_names import Source, parse_source
+from acnn_ray.detectors.xenon.transport import transport
+from acnn_ray.detectors.xenon.walls import from_walls
+
+_BATCH = 2048
+_MOST_PRIMARIES_PER_EVENT = 10_000
+_WALL_FACTOR = 32  # A wall gamma that misses costs about this much less than a whole history.
+_PATIENCE_EVENTS = 20
+
+
+def simulate(detector: XenonDetector, sample: Sample, n: int, key: int) -> Events:
+    source = parse_source(sample.source)
+    scale = _WALL_FACTOR if source.from_walls else 1
+    parts: list[Events] = []
+    kept = tried = 0
+    while kept < n or not parts:
+        if tried > (kept + _PATIENCE_EVENTS) * _MOST_PRIMARIES_PER_EVENT * scale:
+            raise InputError(
+                f"samples: the selection of {sample.source} kept {kept} of {tried} primaries. "
+                "Widen its energy_kev, or enlarge detector.fiducial."
+            )
+        needed = int(1.1 * (n - kept) * (tried + scale) / (kept + 1)) + 16
+        indices = range(tried, tried + min(needed, _BATCH * scale))
+        primaries = _primaries(detector, source, indices, key, sample)
+        parts.append(_selected(detector, sample, source, primaries))
+        kept, tried = kept + count(parts[-1]), indices.stop
+    return take(concatenate(parts), slice(n))
+
+
+def _primaries(
+    detector: XenonDetector, source: Source, indices: range, key: int, sample: Sample | None
+) -> Primaries:
+    if source.from_walls and source.energy_kev:
+        return from_walls(detector, source.energy_kev, indices, key, sample)
+    return in_volume(source, detector.tpc, scramble(np.arange(indices.start, indices.stop), key))
+
+
+def _selected(
+    detector: XenonDetector, sample: Sample, source: Source, primaries: Primaries
+) -> Events:
+    if sample.energy_kev:
+        total_kev = primaries.particles["kev"].sum(axis=1)
+        at_most = charge.smeared(detector, total_kev, scramble(primaries.group, RESPONSE))
+        primaries = Primaries(*(part[at_most >= sample.energy_kev[0]] for part in primaries))
+    group, particles, weight = primaries
+    seeds = scramble(group, RESPONSE)
+    rows = charge.drifting(detector, transport(detector, particles, scramble(group, TRANSPORT))[0])
+    events = charge.reconstruct(detector, rows, seeds) | {"group": group}
+    if source.from_walls:
+        events["weight"] = weight
+
+    low, high = sample.energy_kev or (-np.inf, np.inf)
+    wanted = (events["energy_kev"] >= low) & (events["energy_kev"] <= high)
+    if sample.fiducial or source.from_walls:
+        wanted &= detector.in_fiducial(events)
+    rows = take(rows, np.flatnonzero(wanted[rows["event"]]))
+    rows["event"] = (np.cumsum(wanted) - 1)[rows["event"]]
+
+    events = waveforms(detector, rows, seeds[wanted]) | take(events, wanted)
+    passes = detector.passes_traditional if sample.traditional else records.usable
+    return take(events, passes(events))
+
+
+def deposits(detector: XenonDetector, name: str, n: int, key: int) -> tuple[Events, Events]:
+    source = parse_source(name)
+    group, particles, _ = _primaries(detector, source, range(n), key, None)
+    rows, histories = transport(detector, particles, scramble(group, TRANSPORT))
+    event, origin = rows.pop("event"), rows.pop("origin")
+    first, second = particles.T
+    total_kev, deposited_kev = particles["kev"].sum(axis=1), np.bincount(event, rows["edep_kev"], n)
+    truth = {
+        "energy_kev": total_kev,
+        **{f"{axis}_mm": first[axis] for axis in "xyz"},
+        **{f"dir_{axis}": first[along] for axis, along in zip("xyz", "uvw", strict=True)},
+        "e1_kev": first["kev"],
+        "cos12": sum(first[along] * second[along] for along in "uvw") * (second["kev"] > 0),
+        "edep_kev": deposited_kev,
+        "escaped_kev": np.maximum(total_kev - deposited_kev, 0),
+        "primary_path_mm": histories["primary_path_mm"],
+    }
+    return (
+        {"event_id": event, **_single(rows), "origin": origin.astype(np.int8)},
+        {"event_id": np.arange(n), "kind": np.full(n, source.kind), **_single(truth)}
+        | {name: histories[name].astype(np.int8) for name in ("first_interaction", "n_compton")},
+    )
+
+
+def _single(columns: Events) -> Events:
+    return {name: column.astype(np.float32) for name, column in columns.items()}
