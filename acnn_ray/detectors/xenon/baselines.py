@@ -23,10 +23,7 @@ _LOWEST_SCORE = -1e6
 
 def features(events: Events, detector: XenonDetector) -> NDArray[np.float32]:
     """Those named above, the alternative S2's size, and the main S2's shape at each level."""
-    usable = records.usable(events)
-    times = np.full((len(usable), len(_LEVELS)), np.nan)
-    length = np.where(usable, events["s2_length"], 0).astype(np.int64)
-    _area_quantiles(np.array(events["s2_data_top"], np.float32), length, _LEVELS, times)
+    times = _times_ns(events, _LEVELS)
     times -= times[:, [len(_TAILS)]]
     early, late = times[:, : len(_TAILS)], times[:, : len(_TAILS) : -1]
     spans, quartiles = late - early, _TAILS.index(0.25)
@@ -35,13 +32,25 @@ def features(events: Events, detector: XenonDetector) -> NDArray[np.float32]:
         [
             np.where(events["drift_time"] > 0, events["drift_time"], np.nan),
             records.is_single_scatter(events, detector.single_scatter),
-            width[:, 0] * events["s2_dt"],
+            width,
             alternative_size(events, detector.peaks),
             np.delete(spans / width, quartiles, axis=1),
             (late + early) / spans,
             np.abs(late + early) / spans,
         ]
     ).astype(np.float32)
+
+
+def width_ns(events: Events) -> Array:
+    """The time that holds the central half of the main S2's area. NaN for an unusable event."""
+    return np.diff(_times_ns(events, np.array([0.25, 0.75])))[:, 0]
+
+
+def _times_ns(events: Events, levels: Array) -> Array:
+    length = np.where(records.usable(events), events["s2_length"], 0).astype(np.int64)
+    times = np.full((len(length), len(levels)), np.nan)
+    _area_quantiles(np.array(events["s2_data_top"], np.float32), length, levels, times)
+    return times * events["s2_dt"][:, None]
 
 
 @kernel

@@ -18,7 +18,7 @@ Record = Any
 
 # Kernels allocate nothing, so numba need not count references, which would cost a call more
 # than most of them do.
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
 
 NORMAL_BITS = 12
 _NORMAL = np.array(

@@ -13,8 +13,8 @@ FINE_STRUCTURE = 1 / 137.036
 K_EDGE_KEV = 34.56
 SOFTEST_PHOTON_KEV = 10.0
 """Softer bremsstrahlung stays within 0.03 mm of its track, and is left out."""
-BREMSSTRAHLUNG_SLOPE = 1.9
-"""k dN/dk falls as exp(-slope k / T). Assumed: close to Seltzer and Berger near 1 MeV."""
+BREMSSTRAHLUNG_SLOPE = 2.2
+"""k dN/dk falls as exp(-slope k / T). Calibrated to Geant4's share of distant deposits."""
 ROWS_PER_ROOT_KEV = 32.0
 """Rows are even in sqrt(E), which is cheaper to look up than log(E)."""
 

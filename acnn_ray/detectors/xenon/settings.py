@@ -27,9 +27,15 @@ class Cylinder(NamedTuple):
         z = np.asarray(z_mm)
         return (np.hypot(x_mm, y_mm) <= self.radius_mm) & (z >= self.bottom_mm) & (z <= self.top_mm)
 
-    def shrunk(self, margin_mm: float) -> Cylinder:
+    def core(self, litres: float) -> Cylinder:
+        """The cylinder of that volume which is equally far from every wall of this one."""
         radius, bottom, top = self
-        return Cylinder(radius - margin_mm, bottom + margin_mm, top - margin_mm)
+        thin, thick = 0.0, min(radius, (top - bottom) / 2)
+        for _ in range(40):
+            margin = (thin + thick) / 2
+            core = Cylinder(radius - margin, bottom + margin, top - margin)
+            thin, thick = (margin, thick) if core.litres > litres else (thin, margin)
+        return core
 
     @property
     def litres(self) -> float:
@@ -86,12 +92,7 @@ class XenonDetector(Settings):
     def fiducial_volume(self) -> Cylinder:
         if self.fiducial.radius_mm and self.fiducial.z_mm:
             return Cylinder(self.fiducial.radius_mm, *self.fiducial.z_mm)
-        thin, thick = 0.0, min(self.radius_mm, self.length_mm / 2)
-        while thick - thin > 1e-9:
-            margin = (thin + thick) / 2
-            heavy = self.tpc.shrunk(margin).litres * self.density_g_cm3 > self.fiducial.mass_kg
-            thin, thick = (margin, thick) if heavy else (thin, margin)
-        return self.tpc.shrunk(thin)
+        return self.tpc.core(self.fiducial.mass_kg / self.density_g_cm3)
 
     @property
     def full_drift_ns(self) -> float:

@@ -19,7 +19,7 @@ from acnn_ray.detectors.xenon.walls import from_walls
 
 _BATCH = 2048
 _MOST_PRIMARIES_PER_EVENT = 10_000
-_WALL_FACTOR = 32  # A wall gamma that misses costs about this much less than a whole history.
+_WALL_FACTOR = 100  # A wall gamma that misses costs about this much less than a whole history.
 _PATIENCE_EVENTS = 20
 
 

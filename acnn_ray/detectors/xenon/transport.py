@@ -37,8 +37,8 @@ from acnn_ray.detectors.xenon.settings import XenonDetector
 ESCAPED, ABSORBED, SCATTERED, CONVERTED = 0, 1, 2, 3
 
 _LONGEST_STEP_MM = 0.3
-_LARGEST_LOSS = 0.2
-_STOP_KEV = 70.0  # Such an electron's path is 0.05 mm long.
+_LONGEST_STEP_PATHS = 0.7  # Over more transport paths, one deflection lets a track stray too far.
+_STOP_KEV = 150.0  # Such an electron's winding path is 0.18 mm long.
 _K_FLUORESCENCE = 0.83 * 0.89  # The K shell's share of absorptions, times its yield.
 _K_ALPHA_SHARE, _K_ALPHA_KEV, _K_BETA_KEV = 0.81, 29.67, 33.6
 _ROWS_PER_EVENT = 2 * particles.QUEUE_LENGTH  # Kept free before an event starts.
@@ -172,16 +172,16 @@ def _follow_electron(
     """Returns the length of the path."""
     path_mm = 0.0
     while electron.kev > _STOP_KEV:
-        slope = look_up(table, electron.kev).loss_kev_per_mm
-        step_mm = min(_LONGEST_STEP_MM, _LARGEST_LOSS * electron.kev / slope)
-        row = look_up(table, electron.kev - step_mm * slope / 2)
+        row = look_up(table, electron.kev)
+        step_mm = min(_LONGEST_STEP_MM, _LONGEST_STEP_PATHS * row.transport_path_mm)
+        row = look_up(table, electron.kev - step_mm * row.loss_kev_per_mm / 2)
         hinge_mm = step_mm * draw(history)
         move(electron, hinge_mm)
         if depth_mm(tpc, electron) < 0:
             return path_mm
-        _deposit(electron, step_mm * row.loss_kev_per_mm, history, rows)
         if draw(history) < step_mm * row.photons_per_mm:
             _bremsstrahlung(electron, queue, history)
+        _deposit(electron, min(step_mm * row.loss_kev_per_mm, electron.kev), history, rows)
         _deflect(electron, math.exp(-step_mm / row.transport_path_mm), history)
         move(electron, step_mm - hinge_mm)
         path_mm += step_mm
@@ -221,6 +221,8 @@ def _annihilate(positron: Record, queue: Array, history: Record) -> None:
 
 @kernel
 def _deposit(electron: Record, kev: float, history: Record, rows: Array) -> None:
+    if kev <= 0:
+        return
     slot = min(history.written, len(rows) - 1)
     history.written = slot + 1
     row = rows[slot]

@@ -15,18 +15,19 @@ from acnn_ray.core.detector import Sample
 from acnn_ray.detectors.xenon import particles
 from acnn_ray.detectors.xenon.kernels import Array, Record, bits, kernel
 from acnn_ray.detectors.xenon.medium import ELECTRON_KEV, medium
-from acnn_ray.detectors.xenon.particles import azimuth, depth_mm, draw, look_up, turn
+from acnn_ray.detectors.xenon.particles import azimuth, depth_mm, draw, look_up, move, turn
 from acnn_ray.detectors.xenon.primaries import PRIMARY, TRANSPORT, Primaries, quantile
 from acnn_ray.detectors.xenon.settings import XenonDetector
 from acnn_ray.detectors.xenon.transport import ESCAPED, interact
 
 _QUANTILES = 4096
 _LEVELS = np.linspace(0, 1, _QUANTILES + 1)
-_TOO_ENERGETIC_WEIGHT = 30.0
-_SAFE_PATHS = 6.0  # A photon within so many free paths of its goal is not at risk.
-_SAFE_MM, _FADING_MM = 30.0, 40.0  # Likewise an electron, whose bremsstrahlung may get there.
-_MINOR_SHARE = 0.05  # A smaller deposit may be an alternative S2 that passes the cut.
-_LOWEST_ODDS_UNCUT = 0.125  # Without that cut, many more histories can end well.
+_TOO_ENERGETIC_WEIGHT = 100.0
+_SAFE_PATHS = 5.5  # A photon within so many free paths of its goal is not at risk.
+_AIM_MM, _SITE_MM = 30.0, 18.0  # The odds fall by e for each such length by which they miss,
+_SAFE_LENGTHS = 1.0  # beyond this many.
+_SAFE_SIGMAS = 6.0  # Large deposits further apart in z are all but sure to give two S2s.
+_LOWEST_ODDS_UNCUT = 0.2  # Without the single-scatter cut, many more histories can end well.
 
 
 class _Plan(NamedTuple):
@@ -37,7 +38,9 @@ class _Plan(NamedTuple):
     highest: float
     """Above this level, a gamma is kept only if it loses energy, and so is drawn more rarely."""
     lowest_odds: float
-    single_scatter: bool
+    minor_share: float = 1.0
+    """Deposits above this share of the energy must all lie in the main S2."""
+    diffusion_mm: float = 1.0
 
 
 def from_walls(
@@ -60,14 +63,18 @@ def from_walls(
 def _plan(detector: XenonDetector, line_kev: float, sample: Sample | None) -> _Plan:
     spectrum = _entering_spectrum(line_kev, detector.wall_scattered_share)
     if sample is None:
-        return _Plan(spectrum, 0.0, 1.0, 1.0, False)
+        return _Plan(spectrum, 0.0, 1.0, 1.0)
     lowest, highest = 0.0, 1.0
     if sample.energy_kev:
-        low, high = sample.energy_kev + detector.resolution.sigma_kev(sample.energy_kev) * (-6, 4)
+        low, high = sample.energy_kev + detector.resolution.sigma_kev(sample.energy_kev) * (-5, 4)
         lowest = float(_LEVELS[max(int(np.searchsorted(spectrum, low)) - 2, 0)])
         highest = float(_LEVELS[min(int(np.searchsorted(spectrum, high)), _QUANTILES)])
-    odds = 0.0 if sample.traditional else _LOWEST_ODDS_UNCUT
-    return _Plan(spectrum, lowest, highest, odds, sample.traditional)
+    if not sample.traditional or detector.peaks.split_goodness[-1][1] > 0.5:
+        return _Plan(spectrum, lowest, highest, _LOWEST_ODDS_UNCUT)
+    # Without width_scale, so that the same gammas survive in every variation of the response.
+    diffusion_mm = math.sqrt(2e-7 * detector.drift.diffusion_cm2_per_s * detector.full_drift_ns)
+    minor_share = max(2.2 * detector.single_scatter.high[0], 0.05)
+    return _Plan(spectrum, lowest, highest, 0.0, minor_share, max(diffusion_mm, 3.0))
 
 
 def _entering_spectrum(line_kev: float, scattered_share: float) -> Array:
@@ -98,11 +105,15 @@ def _screen(
         _enter(photons[kept], history, world[1])
         photons[kept].kev, weight = _energy(plan, draw(history))
         luck = draw(history)
-        history.seed, history.draws, history.queued = bits(TRANSPORT, group), 0, 1
+        log_luck = math.log(luck) if luck >= plan.lowest_odds else -math.inf
         queue[0] = photons[kept]
-        odds = _odds(queue, history, plan, world, luck)
-        if luck < odds:
-            groups[kept], weights[kept] = group, weight / odds
+        log_odds = _log_odds_of_aim(queue[0], world[2])
+        if log_odds > log_luck:
+            history.seed, history.draws, history.queued = bits(TRANSPORT, group), 0, 1
+            queue[0] = photons[kept]
+            log_odds = min(log_odds, _log_odds(queue, history, plan, world, log_luck))
+        if log_odds > log_luck or luck < plan.lowest_odds:
+            groups[kept], weights[kept] = group, weight / max(math.exp(log_odds), plan.lowest_odds)
             kept += 1
     return kept
 
@@ -138,24 +149,38 @@ def _energy(plan: _Plan, u: float) -> tuple[float, float]:
 
 
 @kernel
-def _odds(queue: Array, history: Record, plan: _Plan, world: Any, luck: float) -> float:
-    """The lowest odds of survival along the first photon's path, or the first under `luck`."""
+def _log_odds_of_aim(photon: Record, fiducial: Any) -> float:
+    """From how near the straight path comes to the fiducial volume, at two points. Moves it."""
+    start_mm, nearest_mm = max(-depth_mm(fiducial, photon), 0.0), math.inf
+    for step in (1.4, 0.7):
+        move(photon, step * start_mm)
+        nearest_mm = min(nearest_mm, -depth_mm(fiducial, photon))
+    return min(_SAFE_LENGTHS - nearest_mm / _AIM_MM, 0.0)
+
+
+@kernel
+def _log_odds(queue: Array, history: Record, plan: _Plan, world: Any, log_luck: float) -> float:
+    """The lowest along the first photon's path, or the first to fall under `log_luck`."""
     table, tpc, fiducial = world
     photon = queue[0]
-    minor_kev = _MINOR_SHARE * photon.kev
-    log_luck = math.log(luck) if luck >= plan.lowest_odds else -math.inf
-    log_odds, of_electrons, moment = 0.0, -math.inf, 0.0
+    minor_kev = plan.minor_share * photon.kev
+    log_odds, nearest_mm, major_kev, moment = 0.0, math.inf, 0.0, 0.0
+    bottom_mm, top_mm = math.inf, -math.inf
     while photon.kev > 0 and log_odds > log_luck:
         kev = photon.kev
         outcome = interact(photon, queue, history, table, tpc)
-        outside_mm = -depth_mm(fiducial, photon)
-        if outcome != ESCAPED and kev - photon.kev > minor_kev:
-            of_electrons = max(of_electrons, (_SAFE_MM - outside_mm) / _FADING_MM)
-            moment += outside_mm * (kev - photon.kev)
-        of_photon = -math.inf
+        outside_mm, lost_kev = -depth_mm(fiducial, photon), kev - photon.kev
+        if outcome != ESCAPED:
+            nearest_mm = min(nearest_mm, outside_mm)
+            if lost_kev > minor_kev:
+                major_kev, moment = major_kev + lost_kev, moment + lost_kev * outside_mm
+                bottom_mm, top_mm = min(bottom_mm, photon.z), max(top_mm, photon.z)
+        # Either the site is there already, give or take bremsstrahlung, or the photon gets there.
+        hope = _SAFE_LENGTHS - (moment / major_kev if major_kev else nearest_mm) / _SITE_MM
         if photon.kev > 0:
             # In a single S2, what was left outside must be outweighed by going deeper.
-            goal_mm = outside_mm + (moment / photon.kev if plan.single_scatter else 0.0)
-            of_photon = _SAFE_PATHS - goal_mm / look_up(table, photon.kev).photon_path_mm
-        log_odds = min(log_odds, max(of_photon, of_electrons))
-    return max(math.exp(log_odds), plan.lowest_odds)
+            goal_mm = outside_mm + moment / photon.kev
+            hope = max(hope, _SAFE_PATHS - goal_mm / look_up(table, photon.kev).photon_path_mm)
+        unresolved = _SAFE_SIGMAS - (top_mm - bottom_mm) / plan.diffusion_mm
+        log_odds = min(log_odds, hope, unresolved)
+    return log_odds
