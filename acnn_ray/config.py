@@ -3,7 +3,9 @@
 import difflib
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -87,7 +89,7 @@ class Study(Settings):
         changes |= {f"validation.selections.{name}": s.detector for name, s in selections.items()}
         for where, change in (changes | {"validation.mismatch": self.validation.mismatch}).items():
             validated(type(self.detector), merged(self.detector.model_dump(), change), where)
-        for key, searched in self.tune.space.items():
+        for key, searched in self.tune.ranges.items():
             for value in searched.extremes:
                 validated(Training, assigned(self.train.model_dump(), key, value), "tune.space")
         return self
@@ -149,8 +151,8 @@ def assigned(values: Any, key: str, value: Any) -> Any:
 
 def _find(name: str, folder: Path) -> Path:
     presets = sorted(preset.stem for preset in PRESETS.glob("*.yaml"))
-    if name in presets:
-        return PRESETS / f"{name}.yaml"
+    if name.lower() in presets:
+        return PRESETS / f"{name.lower()}.yaml"
     if (file := folder / Path(name).expanduser()).is_file():
         return file.resolve()
     raise InputError(
@@ -168,7 +170,7 @@ def _read(file: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise InputError(
             f"{file} is not a study: it needs `key: value` lines, or `extends: quick`."
         )
-    values = _anchored(values, file.parent)
+    values = _anchored(_in_our_case(values, file), file.parent)
     base = values.pop("extends", None)
     inherited = _read(_find(str(base), file.parent), (*extended_by, file)) if base else {}
     return merged(inherited | {"name": file.stem}, values)
@@ -194,6 +196,25 @@ def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
             yield from _leaves(item, (*path, str(key)))
     else:
         yield path, value
+
+
+def _in_our_case(value: Any, file: Path) -> Any:
+    """Keys that name a setting in other letter case, in lower case. Users' own names stay."""
+    if isinstance(value, list):
+        return [_in_our_case(item, file) for item in value]
+    if not isinstance(value, dict):
+        return value
+    names = {"extends", *_field_names(Study)}
+    keys = [str(key).lower() if str(key).lower() in names else key for key in value]
+    if twice := [key for key, n in Counter(keys).items() if n > 1]:
+        raise InputError(f"{file}: `{twice[0]}` is given twice, in different case. Remove one.")
+    return dict(zip(keys, _in_our_case(list(value.values()), file), strict=True))
+
+
+@cache
+def _field_names(model: type[BaseModel]) -> frozenset[str]:
+    inner = (m for field in model.model_fields.values() for m in models_in(field.annotation))
+    return frozenset(model.model_fields).union(*map(_field_names, inner))
 
 
 def _anchored(value: Any, folder: Path, key: Any = "") -> Any:

@@ -4,9 +4,9 @@ Modules that define settings import nothing heavier than NumPy, so that a study 
 A field's docstring is its entry in the manual: say where the default comes from.
 """
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -19,6 +19,24 @@ class Settings(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, values: Any) -> Any:
+        """Choices in any letter case are accepted; true and false are no numbers."""
+        if not isinstance(values, dict):
+            return values
+        meant = dict(values)
+        for name in values.keys() & cls.model_fields.keys():
+            kind, value = cls.model_fields[name].annotation, values[name]
+            if isinstance(value, bool) and kind in (int, float):
+                raise ValueError(f"{name} must be a number, and is {str(value).lower()}")
+            if isinstance(value, str):
+                # Units are left alone: meV is not MeV.
+                choices = [c for t in (kind, *get_args(kind)) for c in get_args(t)]
+                known = value.lower() in choices and not name.endswith("_unit")
+                meant[name] = value.lower() if known else value
+        return meant
 
     def changed(self, changes: dict[str, Any]) -> Self:
         """A validated copy. Nested dictionaries change nested settings."""

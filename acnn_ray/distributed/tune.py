@@ -71,7 +71,7 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
         )
         tuner = tune.Tuner(
             trainable,
-            param_space={key: _domain(searched) for key, searched in search.space.items()},
+            param_space={key: _domain(searched) for key, searched in search.ranges.items()},
             tune_config=tune.TuneConfig(
                 metric=OBJECTIVE,
                 mode="max",
@@ -80,7 +80,7 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
                 search_alg=OptunaSearch(sampler=sampler),
                 scheduler=ASHAScheduler(
                     time_attr="epoch",
-                    # Past the last epoch, so that a finished trial returns instead of being stopped.
+                    # Past the last epoch, so that a finished trial ends by itself.
                     max_t=search.epochs + 1,
                     grace_period=min(search.grace_epochs, search.epochs),
                     reduction_factor=2,

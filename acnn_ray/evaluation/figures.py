@@ -59,7 +59,7 @@ def efficiencies(
     signal_source: str,
     column: str = "score",
 ) -> Efficiencies:
-    """From test events in the ROI. `varied` is keyed by `<systematic>_up` and `<systematic>_down`."""
+    """From test events in the ROI. `varied` is keyed by `<systematic>_up` or `_down`."""
 
     def shares(rows: np.ndarray) -> Shares:
         return _shares(take(roi, rows), varied, edges, column)

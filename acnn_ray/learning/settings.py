@@ -68,7 +68,9 @@ class Range(Settings):
     def _is_one_range(self) -> Self:
         bounds = self.uniform or self.log_uniform
         if sum(map(bool, (self.uniform, self.log_uniform, self.choice))) != 1:
-            raise ValueError("give exactly one of uniform, log_uniform and choice")
+            raise ValueError(
+                "give exactly one of uniform, log_uniform and choice; null removes an inherited one"
+            )
         if bounds and (bounds[0] >= bounds[1] or (self.log_uniform and bounds[0] <= 0)):
             raise ValueError("give [low, high], above 0 for log_uniform")
         return self
@@ -81,8 +83,8 @@ class Range(Settings):
 class Search(Settings):
     trials: NonNegativeInt = 0
     """Trials of the search. `run` searches only above 0; at 0, `tune` makes 16."""
-    space: dict[str, Range] = Field(default_factory=dict)
-    """Ranges by key of `train`, such as `augmentation.stretch`."""
+    space: dict[str, Range | None] = Field(default_factory=dict)
+    """Ranges by key of `train`, such as `augmentation.stretch`. Null removes an inherited one."""
     objective: Literal["robust", "loss"] = "robust"
     """`robust`: rejection at 90% less a penalty on the worst shift under the `systematics`."""
     shift_penalty: NonNegativeFloat = 2.0
@@ -95,3 +97,7 @@ class Search(Settings):
     """About the most training events, and the most validation events, that a trial uses."""
     workers: PositiveInt = 1
     """DDP workers of each trial."""
+
+    @property
+    def ranges(self) -> dict[str, Range]:
+        return {key: searched for key, searched in self.space.items() if searched}

@@ -13,7 +13,9 @@ from acnn_ray.store.folder import SUMMARY
 def section(folder: Location) -> Section:
     summary = (folder / SUMMARY).read_json()
     trials, best = summary["trials"], summary["best"]
-    text = f"Of {len(trials)} trials, {best['trial']} did best on the {summary['objective']} objective."
+    text = (
+        f"The best of {len(trials)} trials ({summary['objective']} objective) is {best['trial']}."
+    )
     header = ["Trial", "Status", *best["config"], "Rejection", "Worst shift"]
     rows = [
         [

@@ -19,7 +19,8 @@ def section(folder: Location) -> Section:
         f"The {summary['network']} network trained for {len(history)} epochs on {len(workers)} "
         f"{workers[0]['device'].upper()} worker(s) in {workers[0]['precision']}. Epoch "
         f"{summary['best_epoch']} had the lowest validation loss and is kept. The threshold, "
-        f"{summary['threshold']:.4f}, was chosen in the validation set, on {summary['threshold_chosen_on']}."
+        f"{summary['threshold']:.4f}, was chosen in the validation set, on "
+        f"{summary['threshold_chosen_on']}."
     )
     caption = "Training curves. Training events are augmented; validation events are not."
     draw = partial(_curves, history=history, best=summary["best_epoch"])

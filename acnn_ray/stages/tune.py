@@ -30,7 +30,7 @@ def tune(
 ) -> dict[str, Any]:
     """Search `tune.space` on validation events, and leave the winner as `best.yaml`."""
     study = load_study(study, overrides)
-    if not study.tune.space:
+    if not study.tune.ranges:
         raise InputError("The study has no `tune.space`. Add the ranges to search.")
     if study.tune.objective == "robust" and not study.systematics:
         raise InputError("tune.objective `robust` needs `systematics`. Add some, or choose `loss`.")

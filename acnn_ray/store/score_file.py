@@ -34,7 +34,7 @@ def write_scores(file: Location, parts: Iterable[Events]) -> None:
             for table in tables:
                 if extra := set(table.column_names) - set(first.column_names):
                     raise InputError(
-                        f"Only some of the inputs have {', '.join(sorted(extra))}. Score them apart."
+                        f"Only some inputs have {', '.join(sorted(extra))}. Score them apart."
                     )
                 writer.write_table(pa.concat_tables([first[:0], table], promote_options="default"))
 

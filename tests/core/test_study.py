@@ -34,7 +34,7 @@ def test_a_printed_study_loads_as_the_same_study(file, tmp_path):
         (CLEAN.replace("1e-3", "0.001"), "utf-8"),
         (CLEAN.replace("1e-3", "1E-03"), "utf-8"),
         (CLEAN.title(), "utf-8"),
-        (CLEAN.upper(), "utf-8"),
+        (CLEAN.upper() + "  NETWORK: Compact", "utf-8"),
     ],
 )
 def test_a_study_as_people_save_it_is_the_clean_one(tmp_path, text, encoding):
@@ -54,7 +54,7 @@ def test_a_study_as_people_save_it_is_the_clean_one(tmp_path, text, encoding):
         ("train: {learning_rate: -1}", "`train.learning_rate`.*greater than 0"),
         ("train:\n  learning_rate: 0,001", "decimal point"),
         ("train: {learning_rate: .nan}", "finite"),
-        ("train: {epochs: true}", "`train.epochs`.*number"),
+        ("train: {epochs: true}", "`train`: epochs must be a number"),
         ("seed: 1\nseed: 2", "duplicate key"),
         ("seed: 1\nSeed: 2", "twice"),
         ("train:\n\tepochs: 1", "not valid YAML"),
@@ -88,8 +88,8 @@ def test_overrides_reach_nested_keys_lists_and_dotted_names():
 
 
 def test_a_range_replaces_an_inherited_one_of_another_kind(tmp_path):
-    text = "extends: quick\ntune: {space: {learning_rate: {choice: [0.1]}, width: null}}"
-    space = load_study(study_in(tmp_path, text)).tune.space
+    text = "extends: quick\ntune: {space: {learning_rate: {log_uniform: null, choice: [0.1]}, width: null}}"
+    space = load_study(study_in(tmp_path, text)).tune.ranges
     assert space["learning_rate"].extremes == (0.1,)
     assert "width" not in space
 

@@ -1,0 +1,52 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+SMALL = """
+extends: quick
+name: "<b>small</b> & $x_1$"
+samples:
+  - {source: electron, events: 9000}
+  - {source: gamma, events: 9000}
+  - {source: 0vbb, events: 1500, fiducial: true, traditional: true, energy_kev: [2400, 2516], varied: true}
+  - {source: "gamma:2447.7", events: 1500, fiducial: true, traditional: true, energy_kev: [2400, 2516]}
+train: {epochs: 3, batch_size: 128}
+validation: {events: 300}
+sensitivity: {toys: 500, coverage_toys: 100}
+"""
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs `acnn-ray` as a user does, and returns the finished process."""
+
+    def run(*arguments, status=0):
+        line = [sys.executable, "-m", "acnn_ray", *map(str, arguments)]
+        process = subprocess.run(line, capture_output=True, text=True, timeout=900)
+        assert process.returncode == status, process.stderr
+        assert "Traceback" not in process.stderr
+        return process
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    file = tmp_path_factory.mktemp("study") / "petite étude.yaml"
+    file.write_text(SMALL)
+    return file
+
+
+@pytest.fixture(scope="session")
+def finished(command, study):
+    """The folder of a small but whole run, with what the command printed beside it."""
+    out = study.parent / "résultat 1"
+    (study.parent / "log.txt").write_text(command("run", study, "--out", out).stderr)
+    return out
+
+
+@pytest.fixture(scope="session")
+def read():
+    return lambda file: json.loads(file.read_text())
