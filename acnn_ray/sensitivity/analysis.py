@@ -132,11 +132,11 @@ def _signal_uncertainty(settings: Sensitivity, classifier: Classifier | None) ->
 
 def _divisions(settings: Sensitivity, classifier: Classifier) -> dict[str, categories.Division]:
     efficiencies = classifier.efficiencies
-    divisions = {SIGNAL: categories.divided(efficiencies.signal)}
+    divisions = {SIGNAL: categories.divided(efficiencies.signal, efficiencies)}
     for name, background in settings.active_backgrounds.items():
         shares = categories.source_of(background, efficiencies).shares
         divisions[name] = (
-            categories.divided(shares)
+            categories.divided(shares, efficiencies)
             if background.passes_as == "signal"
             else categories.divided_background(
                 shares, efficiencies, classifier.background_uncertainty

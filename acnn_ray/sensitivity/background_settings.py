@@ -73,6 +73,9 @@ class Background(Settings):
 # keV: per cent of decays. The two strong lines are read from decay data, the rest unverified.
 _BI214_LINES = {
     2204.1: 5.25,
+    2266.5: 0.018,
+    2284.3: 0.005,
+    2287.7: 0.005,
     2293.4: 0.306,
     2312.4: 0.009,
     2331.3: 0.022,

@@ -71,26 +71,43 @@ def signal_like_share(shares: Shares, efficiencies: Efficiencies) -> tuple[float
 
 def counting_factor(efficiencies: Efficiencies) -> float:
     """S / sqrt(B) over its value with no classifier: the A-CNN paper's equation 3."""
-    signal, background = (divided(s).shares for s in (efficiencies.signal, efficiencies.background))
+    signal, background = (
+        _floored(s.nominal, s) for s in (efficiencies.signal, efficiencies.background)
+    )
     return float(np.sqrt(np.sum((signal**2 / background)[int(not efficiencies.as_categories) :])))
 
 
-def divided(shares: Shares) -> Division:
+def divided(shares: Shares, efficiencies: Efficiencies) -> Division:
     """With the simulation's systematics, each of which moves all spectra at once."""
+    ratios = {}
+    for name in shares.varied:
+        down, up = _shifts(shares, name)
+        side = _side_to_mirror(efficiencies, name)
+        ratios[RESPONSE + name] = {None: (down, up), -1: (down, 1 / down), 1: (1 / up, up)}[side]
+    return Division(_floored(shares.nominal, shares), ratios)
+
+
+def _shifts(shares: Shares, name: str) -> tuple[Floats, Floats]:
     nominal = _floored(shares.nominal, shares)
-    ratios = {
-        RESPONSE + name: (
-            _ratio(_floored(down, shares), nominal),
-            _ratio(_floored(up, shares), nominal),
-        )
-        for name, (down, up) in shares.varied.items()
-    }
-    return Division(nominal, ratios)
+    down, up = shares.varied.get(name, (shares.nominal, shares.nominal))
+    return _ratio(_floored(down, shares), nominal), _ratio(_floored(up, shares), nominal)
+
+
+def _side_to_mirror(efficiencies: Efficiencies, name: str) -> int | None:
+    """The larger side of a systematic whose two sides do not move events in opposite ways.
+
+    Taken as measured, such sides give the likelihood two minima, and a fit may find either.
+    """
+    pooled = efficiencies.signal, efficiencies.background
+    down, up = np.hstack([(np.array(_shifts(s, name)) - 1) * np.sqrt(s.nominal) for s in pooled])
+    if down @ up < -0.5 * np.linalg.norm(down) * np.linalg.norm(up):
+        return None
+    return 1 if up @ up >= down @ down else -1
 
 
 def divided_background(shares: Shares, efficiencies: Efficiencies, uncertainty: float) -> Division:
     """With the uncertainty of the signal-like share and of the finite sample as well."""
-    nominal, ratios = divided(shares)
+    nominal, ratios = divided(shares, efficiencies)
     category = np.arange(len(nominal))
     like, binomial_error = signal_like_share(shares, efficiencies)
     # What the signal-like categories gain, the others lose.

@@ -99,7 +99,7 @@ def rule_for(
     # Even without any background, a limit is worth about three events.
     unit = np.nanmax([rough.value[0], 3 / likelihood.signal.sum()])
     grid = np.geomspace(unit * _GRID[0], unit * _GRID[-1] + 2 * mu_hat, len(_GRID))
-    cpu_s = 2.5 * len(grid) * how.calibration_toys * likelihood.fit_cpu_s
+    cpu_s = 1.5 * len(grid) * how.calibration_toys * likelihood.fit_cpu_s
     points = list(enumerate(grid))
     found = farm(_threshold, points, likelihood, how, data, label="Thresholds", cpu_s=cpu_s)
     return Rule(THRESHOLD, 0.0, likelihood.scale, grid, np.array(list(found)))

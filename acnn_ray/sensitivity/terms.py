@@ -58,7 +58,9 @@ def terms_of(sample: schema.Sample) -> list[Term]:
 
 
 def _negligible(change: Floats, nominal: Floats) -> bool:
-    return bool(np.all(np.abs(change) <= 1e-12 * np.abs(nominal) + 1e-300))
+    """No more than the rounding of a file's digits."""
+    size = np.abs(nominal)
+    return bool(np.all(np.abs(change) <= 1e-8 * size + 1e-13 * size.max()))
 
 
 def _normsys(modifier: schema.Normsys) -> Factor:

@@ -40,7 +40,7 @@ class Ensemble:
 
     @property
     def toy_cpu_s(self) -> float:
-        fits = {WALD: 1.2, ASYMPTOTIC_CLS: 4}.get(self.rule.kind, 2)
+        fits = {WALD: 1.0, ASYMPTOTIC_CLS: 2.7}.get(self.rule.kind, 1.3)
         return fits * self.likelihood.fit_cpu_s * (1000 if self.how.fitter == "minuit" else 1)
 
     def table(self, start: int, stop: int) -> Events:

@@ -111,7 +111,7 @@ def workspace_limit(workspace: Where, method: str = "cls", **procedure: Any) -> 
     how, likelihood = Procedure.checked(method=method, **procedure), read_workspace(workspace)
     if likelihood.observed is None:
         raise InputError(f"{workspace} has no observations. Add one for each channel.")
-    toys = int(np.clip(_WORKSPACE_CPU_S / (6 * likelihood.fit_cpu_s), *_WORKSPACE_TOYS))
+    toys = int(np.clip(_WORKSPACE_CPU_S / (4 * likelihood.fit_cpu_s), *_WORKSPACE_TOYS))
     return observe(likelihood, likelihood.observed, how, toys).summary
 
 
