@@ -163,7 +163,7 @@ def _all_peaks(clouds: Any, first: int, last: int, seed: Any, c: Any, scratch: A
         flash_ns = clouds.flash_sigma_ns[first]
         count += _add_peaks(electrons, first_bin * BIN_NS, flash_ns, used, count, c, scratch)
         first, used = end, used + len(electrons)
-    if arrived * c.photoionisation_per_ns > 0:
+    if _tail_matters(arrived, scratch.peaks[:count], c):
         electrons = scratch.electrons[: int((c.merge_duration_ns + 2 * c.margin_ns) / BIN_NS)]
         electrons.fill(0)
         start_ns = _largest_in_tail(arrived, end_ns, bits(seed, _TAIL), c, electrons)
@@ -198,6 +198,18 @@ def _add_peaks(
         peak.first += used
         peak.end += used
     return added
+
+
+@kernel
+def _tail_matters(arrived: float, found: Array, c: Any) -> bool:
+    """Not if two peaks are far larger than any cluster in it can be."""
+    expected = arrived * c.photoionisation_per_ns * c.merge_duration_ns
+    larger = 0
+    for peak in found:
+        larger += (
+            peak.area > (2 * expected + 25) * c.single_electron_pe and peak.centre < c.latest_ns
+        )
+    return arrived * c.photoionisation_per_ns > 0 and larger < 2
 
 
 @kernel

@@ -20,7 +20,7 @@ from acnn_ray.detectors.xenon.walls import from_walls
 _BATCH = 2048
 _MOST_PRIMARIES_PER_EVENT = 10_000
 _WALL_FACTOR = 100  # A wall gamma that misses costs about this much less than a whole history.
-_PATIENCE_EVENTS = 20
+_PATIENCE_EVENTS = 8
 
 
 def simulate(detector: XenonDetector, sample: Sample, n: int, key: int) -> Events:

@@ -41,6 +41,8 @@ class _Plan(NamedTuple):
     minor_share: float = 1.0
     """Deposits above this share of the energy must all lie in the main S2."""
     diffusion_mm: float = 1.0
+    shared_entry_bits: int = 0
+    """2^this gammas share a point of entry and a direction, where two are seldom both kept."""
 
 
 def from_walls(
@@ -74,7 +76,7 @@ def _plan(detector: XenonDetector, line_kev: float, sample: Sample | None) -> _P
     # Without width_scale, so that the same gammas survive in every variation of the response.
     diffusion_mm = math.sqrt(2e-7 * detector.drift.diffusion_cm2_per_s * detector.full_drift_ns)
     minor_share = max(2.2 * detector.single_scatter.high[0], 0.05)
-    return _Plan(spectrum, lowest, highest, 0.0, minor_share, max(diffusion_mm, 3.0))
+    return _Plan(spectrum, lowest, highest, 0.0, minor_share, max(diffusion_mm, 3.0), 3)
 
 
 def _entering_spectrum(line_kev: float, scattered_share: float) -> Array:
@@ -98,22 +100,28 @@ def _screen(
     photons: Array,
     weights: Array,
 ) -> int:
-    history, kept = histories[0], 0
+    history, entering, kept = histories[0], queue[-1], 0
+    entry, aim_odds = -1, 1.0
     for index in range(first, first + len(groups)):
+        if index >> plan.shared_entry_bits != entry:
+            entry = index >> plan.shared_entry_bits
+            history.seed, history.draws = bits(bits(PRIMARY, key), entry), 0
+            _enter(entering, history, world[1])
+            queue[0] = entering
+            aim_odds = max(_odds_of_aim(queue[0], world[2]), plan.lowest_odds)
         group = bits(key, index)
         history.seed, history.draws = bits(PRIMARY, group), 0
-        _enter(photons[kept], history, world[1])
-        photons[kept].kev, weight = _energy(plan, draw(history))
         luck = draw(history)
+        if luck >= aim_odds:
+            continue
+        entering.kev, weight = _energy(plan, draw(history))
+        history.seed, history.draws, history.queued = bits(TRANSPORT, group), 0, 1
+        queue[0] = entering
         log_luck = math.log(luck) if luck >= plan.lowest_odds else -math.inf
-        queue[0] = photons[kept]
-        log_odds = _log_odds_of_aim(queue[0], world[2])
-        if log_odds > log_luck:
-            history.seed, history.draws, history.queued = bits(TRANSPORT, group), 0, 1
-            queue[0] = photons[kept]
-            log_odds = min(log_odds, _log_odds(queue, history, plan, world, log_luck))
+        log_odds = _log_odds(queue, history, plan, world, log_luck)
         if log_odds > log_luck or luck < plan.lowest_odds:
-            groups[kept], weights[kept] = group, weight / max(math.exp(log_odds), plan.lowest_odds)
+            odds = min(max(math.exp(log_odds), plan.lowest_odds), aim_odds)
+            groups[kept], weights[kept], photons[kept] = group, weight / odds, entering
             kept += 1
     return kept
 
@@ -149,13 +157,13 @@ def _energy(plan: _Plan, u: float) -> tuple[float, float]:
 
 
 @kernel
-def _log_odds_of_aim(photon: Record, fiducial: Any) -> float:
+def _odds_of_aim(photon: Record, fiducial: Any) -> float:
     """From how near the straight path comes to the fiducial volume, at two points. Moves it."""
     start_mm, nearest_mm = max(-depth_mm(fiducial, photon), 0.0), math.inf
     for step in (1.4, 0.7):
         move(photon, step * start_mm)
         nearest_mm = min(nearest_mm, -depth_mm(fiducial, photon))
-    return min(_SAFE_LENGTHS - nearest_mm / _AIM_MM, 0.0)
+    return min(math.exp(_SAFE_LENGTHS - nearest_mm / _AIM_MM), 1.0)
 
 
 @kernel
