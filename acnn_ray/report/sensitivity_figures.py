@@ -61,7 +61,7 @@ def fitted_spectrum(figure: Figure, figures: Json) -> None:
         axes.axvspan(*window, color=GREY, alpha=0.15, lw=0, label="Blinded")
         below.axvspan(*window, color=GREY, alpha=0.15, lw=0)
     fit, top = np.maximum(total + signal, 1e-12)[is_open], max(counts.max(), total.max(), 1)
-    axes.set_ylim(top * 1e-4, top * 2)
+    axes.set_ylim(min(0.1, top / 100), top * 2)
     below.axhline(0, color=GREY, lw=0.8)
     below.plot(energy, (counts - fit) / np.sqrt(fit), "k.", ms=4)
     below.set(xlabel="Reconstructed energy (keV)", ylabel=r"(data $-$ fit) / $\sqrt{\rm fit}$")
@@ -78,7 +78,7 @@ def categories(figure: Figure, counts: Json, mu: float, signal_label: str) -> No
     axes.set_ylabel("Counts near Q")
     axes.set_yscale("symlog", linthresh=1)
     axes.set_ylim(0, 2 * axes.get_ylim()[1])
-    axes.legend(frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
 
 
 def toy_limits(figure: Figure, limits: Json, lines: Json, reference_yr: float) -> None:
@@ -93,8 +93,7 @@ def toy_limits(figure: Figure, limits: Json, lines: Json, reference_yr: float) -
         axes.axvline(lines["observed"], color=VERMILION, lw=2, label="Observed")
     unit = f"$10^{{{-np.log10(reference_yr):.0f}}}$ per yr"
     axes.set(xlabel=f"Upper limit on 1 / half-life ({unit})", ylabel="Toys")
-    axes.set_ylim(0, 1.25 * axes.get_ylim()[1])
-    axes.legend(frameon=False, loc="upper right")
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
 
 
 def exposure(figure: Figure, figures: Json, summary: Json) -> None:

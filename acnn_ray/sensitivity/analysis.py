@@ -76,7 +76,7 @@ class Analysis:
 
     def spectrum(self, counts: Floats) -> Floats:
         """The likelihood's bins summed over the categories."""
-        return np.bincount(self.energy_bins, counts, len(self.spectra.edges_kev) - 1)
+        return np.bincount(self.energy_bins, counts, len(self.spectra.edges_kev) - 1).astype(float)
 
 
 def likelihoods(
@@ -168,7 +168,8 @@ def _sample(
     channel: Channel,
     division: categories.Division | None,
 ) -> dict[str, Any]:
-    share, modifiers = 1.0, []
+    share = 1.0
+    modifiers: list[dict[str, Any]] = []
     if division is not None and (k := channel.category) is not None:
         share = division.shares[k]
         modifiers = [

@@ -5,7 +5,7 @@ factors, each a function of one shared parameter, times any per-bin parameters. 
 strength mu is always the last shared parameter.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -17,12 +17,9 @@ Flags = NDArray[np.bool_]
 
 # No kernel allocates. Without reference counting, passing these tuples around costs next to
 # nothing. The flags let sums vectorise, and keep the meaning of NaN and infinity.
+_UNLISTED: dict[str, Any] = {"no_cfunc_wrapper": True, "_nrt": False}
 kernel = numba.njit(
-    cache=True,
-    error_model="numpy",
-    fastmath={"reassoc", "contract", "nsz"},
-    no_cfunc_wrapper=True,
-    _nrt=False,
+    cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}, **_UNLISTED
 )
 
 LINEAR, NORMSYS, KINK = 0, 1, 2

@@ -46,6 +46,11 @@ class Solutions(NamedTuple):
         return {"mu_hat": self.mu_hat, "upper_limit": self.value, "status": status}
 
 
+def _writeable(array: Any, dtype: type | None = None) -> NDArray[Any]:
+    """Ray hands over read-only arrays, for which numba would compile every kernel again."""
+    return np.require(array, dtype, ["C", "W"])
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     model: Model
@@ -76,7 +81,7 @@ class Likelihood:
         return self.solve(rule_for(self, how), data, how.fitter).table()
 
     def solve(self, rule: Rule, data: Data, fitter: str = "newton") -> Solutions:
-        counts, aux = (np.require(np.atleast_2d(part), float, "CW") for part in data)
+        counts, aux = (_writeable(np.atleast_2d(part), float) for part in data)
         model, out = self._model, np.full((len(COLUMNS), len(counts)), float(FAILED))
         rule = rule._replace(grid=rule.grid.copy(), thresholds=rule.thresholds.copy())
         if fitter == "newton":
@@ -95,7 +100,7 @@ class Likelihood:
         """
         model, fit = self._model, new_fit(self.model)
         low, high = (0.0, np.inf) if mu is None else (float(mu), float(mu))
-        load(model, fit, *(np.require(part, float, "CW") for part in data))
+        load(model, fit, *(_writeable(part, float) for part in data))
         start = 0.1 * self.scale if mu is None else low
         fitters = (
             lambda: fit_between(model, fit, low, high, start, False),
@@ -185,8 +190,7 @@ class Likelihood:
 
     @cached_property
     def _model(self) -> Model:
-        # Ray hands over read-only arrays, for which numba would compile every kernel again.
-        return Model(*(np.require(array, requirements="CW") for array in self.model))
+        return Model(*map(_writeable, self.model))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_model"}

@@ -112,7 +112,7 @@ def toy_statistics(
     batch, rule = max(1, _CELLS_AT_A_TIME // len(mean.counts)), statistic_rule(likelihood, mu)
     sizes = np.diff([*range(0, toys, batch), toys])
     parts = [likelihood.solve(rule, likelihood.draw(mean, size, rng)) for size in sizes]
-    solutions = parts[0]._make(np.concatenate(parts, axis=1))
+    solutions = type(parts[0])(*np.concatenate(parts, axis=1))
     check_failures(int(np.isnan(solutions.value).sum()), toys)
     return solutions
 

@@ -22,6 +22,8 @@ from acnn_ray.sensitivity.rules import Procedure
 from acnn_ray.sensitivity.spectra import REFERENCE_HALF_LIFE_YR, SIGNAL, bins_touching, spectra_of
 from acnn_ray.sensitivity.toys import PART_FILES
 from acnn_ray.sensitivity.workspace import read_workspace
+from acnn_ray.stages.events import as_paths
+from acnn_ray.stages.scoring import open_model, scored
 from acnn_ray.stages.sensitivity import (
     FIGURES,
     WORKSPACE,
@@ -87,7 +89,7 @@ def limit(
                 settings.toys,
                 open_bins=None if unblind else is_open[arm.energy_bins],
                 folder=folder.location,
-                farm=farm_for(folder.location),
+                farm=farm_for(folder),
             )
             for warning in found.summary["warnings"]:
                 log.warning("%s", warning)
@@ -125,18 +127,14 @@ def _histogram(
     unblind: bool,
 ) -> Floats:
     """Counts by (category, energy bin) of fiducial events that pass the traditional cuts."""
-    # Scoring brings in torch, which a workspace's limit has no use for.
-    from acnn_ray.stages.scoring import open_model, scored
-
     model = open_model(model_folder)
     if efficiencies.model not in ("", model.hash):
         raise InputError(
             f"--evaluation measured another model than {model_folder}. Evaluate this one."
         )
-    folders = data if isinstance(data, list | tuple) else [data]
     edges = arm.spectra.edges_kev
     histogram = np.zeros((len(efficiencies.edges) + 1, len(edges) - 1))
-    for events in scored(model, nominal_shards(open_events(folders, model.detector))):
+    for events in scored(model, nominal_shards(open_events(as_paths(data), model.detector))):
         if not unblind:
             events = take(events, visible(events, *study.q_and_sigma_kev))
         events = take(events, events["passes_traditional"] & events["fiducial"])

@@ -20,7 +20,7 @@ from acnn_ray.sensitivity.rules import Farm, Procedure
 from acnn_ray.sensitivity.settings import Sensitivity
 from acnn_ray.sensitivity.spectra import spectra_of
 from acnn_ray.sensitivity.toys import PART_FILES
-from acnn_ray.store.folder import STARTED, SUMMARY, digest, read_manifest, stage_folder
+from acnn_ray.store.folder import SUMMARY, StageFolder, digest, read_manifest, stage_folder
 
 EFFICIENCIES, WORKSPACE, FIGURES = "efficiencies.json", "workspace.json", "figures.json"
 WORKSPACE_WITHOUT = "workspace_without.json"
@@ -64,7 +64,7 @@ def sensitivity(
         how = Procedure.of(settings, study.seed)
         with cluster.session():
             summary, figures = project(
-                settings, arms, classifier, how, folder.location, farm_for(folder.location)
+                settings, arms, classifier, how, folder.location, farm_for(folder)
             )
         for warning in summary["warnings"]:
             log.warning("%s", warning)
@@ -75,8 +75,8 @@ def sensitivity(
         return folder.finish(summary | origin | {"stand_ins": stand_ins})
 
 
-def farm_for(folder: Location) -> Farm:
-    return partial(farm.results, uses=[folder / STARTED])
+def farm_for(folder: StageFolder) -> Farm:
+    return partial(farm.results, uses=[folder.marker])
 
 
 def read_efficiencies(evaluation: PathArgument | Location, settings: Sensitivity) -> Efficiencies:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from acnn_ray.core.efficiencies import Efficiencies, Shares
 from acnn_ray.core.resolution import Resolution
@@ -150,3 +151,23 @@ def random_workspace():
         return _workspace(channels, observed, parameters)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def drawn():
+    """Draws a report section's plots, and returns its words and the names of the plots."""
+
+    def draw(section):
+        for plot in section.plots:
+            figure = Figure(plot.size_inches, layout="constrained")
+            plot.draw(figure)
+            figure.draw_without_rendering()
+        cells = [cell for table in section.tables for row in table.rows for cell in row]
+        words = [
+            *section.paragraphs,
+            *cells,
+            *(text for line in section.headlines for text in line),
+        ]
+        return " ".join(words), {plot.name for plot in section.plots}
+
+    return draw
