@@ -24,7 +24,8 @@ MAX_TABLE_BYTES = 1 << 28
 _HEAD_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 22
 _DELIMITERS = ",;\t| "
-_EMPTY = rb'[ \t,;|"]*(?:#[^\n]*)?'
+# A spreadsheet's #DIV/0!, #N/A or ##### in the first column starts no comment.
+_EMPTY = rb'[ \t,;|"]*(?:#(?![A-Z#][A-Z/0#]*[!?,;\t|]|N/A)[^\n]*)?'
 _EMPTY_ROW = re.compile(_EMPTY)
 _EMPTY_ROWS = re.compile(rb"\n" + _EMPTY + rb"(?=\n)")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -110,7 +111,7 @@ class CsvTable:
             if not (_NUMBER.fullmatch(plain) and math.isfinite(float(plain))):
                 return (
                     f"{name} is {cell[:40]!r}. Write a finite number such as 1234{self.decimal}5, "
-                    "with no unit or thousands separator, or start the line with #."
+                    "with no unit or thousands separator, or start the line with '# '."
                 )
         return None
 
@@ -124,7 +125,10 @@ class CsvTable:
 
 
 def open_table(
-    file: Location, required: Sequence[Sequence[str]], optional: Sequence[str] = ()
+    file: Location,
+    required: Sequence[Sequence[str]],
+    optional: Sequence[str] = (),
+    cure: str = "Put a row of names above the numbers, or rename them.",
 ) -> CsvTable:
     """Find the header. Each entry of `required` lists the names that one column may have."""
     if file.is_dir():
@@ -135,7 +139,7 @@ def open_table(
             raise InputError(f"{file} is empty. Save or copy it again.")
         if b"\0" in head:
             raise InputError(f"{file} is not UTF-8 text. Save it as 'CSV UTF-8', uncompressed.")
-        table = _find_header(file, head, required)
+        table = _find_header(file, head, required, cure)
         body = stream.read_at(_HEAD_BYTES, table.start)
     rows = [cells for _, cells in _rows(body, table.delimiter)]
     if not rows:
@@ -150,19 +154,24 @@ def open_table(
     return replace(table, decimal=_decimal_mark(file, numbers, table.delimiter))
 
 
-def _find_header(file: Location, head: bytes, required: Sequence[Sequence[str]]) -> CsvTable:
+def _find_header(
+    file: Location, head: bytes, required: Sequence[Sequence[str]], cure: str
+) -> CsvTable:
     def missing(table: CsvTable) -> list[str]:
         return [" or ".join(choices) for choices in required if not any(map(table.has, choices))]
 
     candidates = []
     for table in _possible_headers(file, head):
-        if not missing(table):
+        if not missing(table) and table.delimiter != " ":
             return table
         candidates.append(table)
     best = min(candidates, key=lambda table: (len(missing(table)), len(table.header) < 2))
+    # Spaces come last, since a title may well mention the names.
+    if not missing(best):
+        return best
     raise InputError(
         f"{file} has no column named {'; '.join(missing(best))}. The nearest to a header is "
-        f"{', '.join(best.header)[:300]!r}. Put a row of names above the numbers, or rename them."
+        f"{', '.join(best.header)[:300]!r}. {cure}"
     )
 
 

@@ -26,6 +26,7 @@ MAX_PARTS = 1000
 the number of the part, so that it depends on no other chunk."""
 MAX_EVENTS_A_FILE = 10**8
 MAX_DEPOSITS_AN_EVENT = 10**7
+MAX_KEV_AN_EVENT = 1e8
 
 _CHUNK_EVENTS = 10_000
 _CHUNK_DEPOSITS = 500_000
@@ -52,6 +53,7 @@ class Geant4Chunk:
         deposits = self._in_parts(take(deposits, deposits["energy"] > 0))
         starts = np.flatnonzero(np.diff(deposits["event_id"], prepend=-1))
         first = take(deposits, starts)
+        self._refuse_huge(np.add.reduceat(deposits["energy"], starts), first["id"])
         # The response is keyed on the id too, so that a file may repeat the same deposits.
         group = scramble(np.add.reduceat(deposits["hash"], starts))
         keys = scramble(group ^ scramble(first["id"]), key(seed, "geant4"))
@@ -103,6 +105,13 @@ class Geant4Chunk:
         time, start = deposits["time"][inside], np.full(len(event), np.inf)
         np.minimum.at(start, ours["event"], time)
         return ours | {"t_ns": _single((time - start[ours["event"]]) * self.layout.ns)}
+
+    def _refuse_huge(self, energy_kev: np.ndarray, ids: np.ndarray) -> None:
+        if (energy_kev > MAX_KEV_AN_EVENT).any():
+            raise InputError(
+                f"{self.layout.file}: event {ids[energy_kev.argmax()]} has {energy_kev.max():.3g} "
+                f"keV, over the limit of {MAX_KEV_AN_EVENT:.0e}. Check formats.geant4.energy_unit."
+            )
 
     def _weights(self, weight: np.ndarray, starts: np.ndarray, event: np.ndarray) -> np.ndarray:
         if (weight != weight[starts][event]).any():

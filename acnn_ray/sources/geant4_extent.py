@@ -96,7 +96,7 @@ def _time_unit(deposits: Events, ns: float, gap_ns: float | None) -> str | None:
     if ns <= 1 or splits.sum() < _ENOUGH_EVENTS:
         return None
     distance = np.sqrt(sum(np.diff(deposits[axis])[splits] ** 2 for axis in "xyz"))
-    if 0.1 < np.median(distance / (pause[splits] * _LIGHT_MM_PER_NS)) < 20:
+    if 0.2 < np.median(distance / (pause[splits] * _LIGHT_MM_PER_NS)) < 20:
         return (
             "pauses within events would be times of flight if they were in ns. Is that the unit? "
             "Set formats.geant4.time_unit."

@@ -24,6 +24,7 @@ ENTRY = "#entry"
 """The column that says which entry of a jagged tree a deposit came from."""
 
 _BLOCK_ROWS = 1 << 20
+_CURE = "Name your columns and units in formats.geant4 (gap_ns: null if there are no times)."
 _TREES = ("events", "events/events")
 _USUAL = {
     "event": ("event_id", "eventid"),
@@ -105,7 +106,7 @@ class Tree:
 def open_deposits(file: Location, map: Geant4Map, weight: str | None) -> DepositFile:
     choices, kind, jagged = _choices(map, weight), kind_of(file), False
     if kind is None:
-        csv = open_table(file, list(choices.values()))
+        csv = open_table(file, list(choices.values()), cure=_CURE)
         names = _names(file, choices, csv.has, csv.header)
         blocks = [Piece(CsvBlock(csv, *span), 0, sys.maxsize) for span in csv.blocks()]
     else:
@@ -143,8 +144,7 @@ def _names(
     present: Sequence[str],
 ) -> dict[str, str]:
     if lacking := [" or ".join(names) for names in choices.values() if not any(map(has, names))]:
-        cure = "Name your columns and units in formats.geant4 (gap_ns: null if there are no times)."
-        raise columns.absent(file, lacking, present, cure)
+        raise columns.absent(file, lacking, present, _CURE)
     return {role: next(filter(has, names)) for role, names in choices.items()}
 
 

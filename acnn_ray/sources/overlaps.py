@@ -39,7 +39,7 @@ def overlap_groups(blocks: Iterable[NDArray[Any]]) -> NDArray[np.uint64]:
     for block in blocks:
         for start, stop in spans(len(block), _SAMPLES_AT_ONCE // block.shape[1]):
             bits = float_bits(block[start:stop])
-            rows, runs = _kept_runs(block[start:stop], bits)
+            rows, runs = _kept_runs(block[start:stop].astype(np.float32), bits)
             own.append(hash_rows(bits))
             marks.append(runs)
             owners.append((n + rows).astype(np.int32))
@@ -60,7 +60,7 @@ def _neighbours(samples: int) -> int:
 
 
 def _kept_runs(
-    windows: NDArray[Any], bits: NDArray[np.uint32]
+    windows: NDArray[np.float32], bits: NDArray[np.uint32]
 ) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
     """The window and the 64-bit hash of each run that can prove an overlap."""
     samples = windows.shape[1]
@@ -79,23 +79,28 @@ def _kept_runs(
     kept = rolling == bar
     kept[:, 1:] &= rolling[:, 1:] != rolling[:, :-1]  # A flat stretch ties all along.
     rows, starts = np.nonzero(kept)
-    noisy = _is_noisy(sliding_window_view(windows, _RUN, axis=1)[rows, starts])
+    runs = sliding_window_view(windows, _RUN, axis=1)[rows, starts]
+    noisy = _is_noisy(runs, _adc_steps(windows)[rows])
     rows, starts = rows[noisy], starts[noisy]
     return rows, hash_rows(sliding_window_view(bits, _RUN, axis=1)[rows, starts])
 
 
-def _is_noisy(runs: NDArray[Any]) -> NDArray[np.bool_]:
+def _adc_steps(windows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The least change in each window, which is one ADC count in whatever unit the file has."""
+    changes = np.abs(np.diff(windows, axis=1))
+    return np.asarray(np.where(changes > 0, changes, np.inf).min(axis=1))
+
+
+def _is_noisy(runs: NDArray[np.float32], steps: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Whether a run holds enough noise not to recur by chance, as flat and smooth ones do.
 
-    Rounding a straight line gives fourth differences of up to four ADC steps. Half of them exceed
-    that once white noise reaches 0.8 steps, which is about 100 bits in a run.
+    Rounding a straight line gives fourth differences of up to four steps. A third of them exceed
+    that once white noise reaches about one step, which is over 100 bits in a run.
     """
-    values = np.ascontiguousarray(runs.T, np.float32)
-    slopes = np.diff(values, axis=0)
-    sizes = np.abs(slopes)
-    step = np.where(sizes > 0, sizes, np.inf).min(axis=0, initial=np.inf)
-    rough = np.abs(np.diff(slopes, 3, axis=0)) > 4.5 * step
-    return np.asarray((2 * rough.sum(axis=0) >= len(rough)) & (np.ptp(values, axis=0) > 2.5 * step))
+    values = np.ascontiguousarray(runs.T)
+    rough = np.abs(np.diff(values, 4, axis=0)) > 4.5 * steps
+    rough &= values[1:-3] != values[3:-1]  # A bit that toggles is not noise.
+    return np.asarray(3 * rough.sum(axis=0) >= len(rough))
 
 
 def _doublings(width: int) -> list[int]:

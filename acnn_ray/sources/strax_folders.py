@@ -87,7 +87,7 @@ def open_runs(
         for home in homes or [folders[0].at.parent]:
             own = [f for f in folders if f.at.parent == home or f.at.parent not in homes]
             try:
-                runs.append(Run(run, _tables(own, map.hashes, needed, optional)))
+                runs.append(Run(run, _tables(own, needed, optional)))
             except _Unfinished as reason:
                 left_out.append(reason)
     if left_out and (map.runs or not runs):
@@ -104,6 +104,8 @@ def _parse(at: Location) -> _Folder:
 
 
 def _chosen(folders: list[_Folder], map: StraxenMap) -> list[_Folder]:
+    pinned = {folder.type for folder in folders if folder.hash in map.hashes}
+    folders = [f for f in folders if f.hash in map.hashes or f.type not in pinned]
     if not map.runs:
         # A superrun, whose name starts with _, repeats the events of other runs.
         return [f for f in folders if not f.run.startswith("_")] or folders
@@ -120,9 +122,7 @@ def _chosen(folders: list[_Folder], map: StraxenMap) -> list[_Folder]:
     return [folder for folder in folders if folder.run.lstrip("0") in wanted]
 
 
-def _tables(
-    folders: list[_Folder], hashes: Sequence[str], needed: Sequence[str], optional: Sequence[str]
-) -> list[Table]:
+def _tables(folders: list[_Folder], needed: Sequence[str], optional: Sequence[str]) -> list[Table]:
     others = sorted({folder.type for folder in folders} - {*_WAVEFORM_TYPES, *_USUAL_TYPES})
     waveform_type = next((t for t in _WAVEFORM_TYPES if any(f.type == t for f in folders)), None)
     if not waveform_type:
@@ -139,7 +139,7 @@ def _tables(
         if not wanted:
             break
         try:
-            table = _table([f for f in folders if f.type == type], hashes, wanted, not tables)
+            table = _table([f for f in folders if f.type == type], wanted, not tables)
         except _Unfinished as reason:
             if not tables:
                 raise
@@ -159,11 +159,8 @@ def _tables(
     return tables
 
 
-def _table(
-    versions: list[_Folder], hashes: Sequence[str], wanted: set[str], waveforms: bool
-) -> Table | None:
+def _table(versions: list[_Folder], wanted: set[str], waveforms: bool) -> Table | None:
     """The one finished version of a data type, if it has anything that is wanted."""
-    versions = [folder for folder in versions if folder.hash in hashes] or versions
     opened = {folder: _open(folder) for folder in versions}
     finished = {folder.hash: table for folder, table in opened.items() if table is not None}
     if versions and not finished:
