@@ -154,13 +154,11 @@ def main() -> int:
     arguments = parser.parse_args()
     comparisons = list(compare(Path(os.environ["ACNN_RAY_REFERENCE"]), arguments.events))
     plot(comparisons, arguments.plot)
-    print(
-        f"{'sample':14} {'quantity':17} {'keV':>11} {'Geant4':>8} {'ours':>8} {'difference / tolerance':>22}"
-    )
+    print(f"{'sample':14} {'quantity':17} {'keV':>11} {'Geant4':>8} {'ours':>8}  of tolerance")
     for row in comparisons:
         print(
             f"{row.sample:14} {row.quantity:17} {row.low_kev:5.0f}-{row.high_kev:5.0f} "
-            f"{row.geant4:8.4f} {row.ours:8.4f} {(row.ours - row.geant4) / row.tolerance:22.2f}"
+            f"{row.geant4:8.4f} {row.ours:8.4f} {(row.ours - row.geant4) / row.tolerance:13.2f}"
         )
     misses = sum(not abs(row.ours - row.geant4) <= row.tolerance for row in comparisons)
     print(f"{len(comparisons) - misses} of {len(comparisons)} within tolerance")

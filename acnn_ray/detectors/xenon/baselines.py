@@ -10,20 +10,23 @@ from numpy.typing import NDArray
 from acnn_ray.core.detector import Baseline
 from acnn_ray.core.events import Events
 from acnn_ray.detectors.xenon import records
-from acnn_ray.detectors.xenon.inputs import alternative_size
+from acnn_ray.detectors.xenon.inputs import alternative_size, preprocess
 from acnn_ray.detectors.xenon.kernels import Array, kernel
 from acnn_ray.detectors.xenon.settings import XenonDetector
 
 _TAILS = (0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.175, 0.25, 0.35)
 _LEVELS = np.array([*_TAILS, 0.5, *(1 - tail for tail in reversed(_TAILS))])
-_DRIFT_NS, _SINGLE_SCATTER, _WIDTH_NS = 0, 1, 2
-"""Feature columns. The trees see those from the width on."""
-_LOWEST_SCORE = -1e6
+_DRIFT_NS, _WIDTH_NS = 0, 1
+"""Feature columns. This width is that of both S2s together. The trees see all but the first."""
+_QUARTILES = np.array([0.25, 0.75])
+_UNUSABLE_SCORE = -1e12
 
 
 def features(events: Events, detector: XenonDetector) -> NDArray[np.float32]:
-    """Those named above, the alternative S2's size, and the main S2's shape at each level."""
-    times = _times_ns(events, _LEVELS)
+    """Those named above, the alternative S2's size, and the main S2's width and shape."""
+    both, layout = preprocess(events, "full", detector.peaks), records.LAYOUTS["full"]
+    of_both = _times(both, np.full(len(both), layout.samples), _QUARTILES) * layout.dt_ns
+    times = _main_times_ns(events, _LEVELS)
     times -= times[:, [len(_TAILS)]]
     early, late = times[:, : len(_TAILS)], times[:, : len(_TAILS) : -1]
     spans, quartiles = late - early, _TAILS.index(0.25)
@@ -31,9 +34,9 @@ def features(events: Events, detector: XenonDetector) -> NDArray[np.float32]:
     return np.column_stack(
         [
             np.where(events["drift_time"] > 0, events["drift_time"], np.nan),
-            records.is_single_scatter(events, detector.single_scatter),
-            width,
+            np.diff(of_both),
             alternative_size(events, detector.peaks),
+            width,
             np.delete(spans / width, quartiles, axis=1),
             (late + early) / spans,
             np.abs(late + early) / spans,
@@ -43,14 +46,19 @@ def features(events: Events, detector: XenonDetector) -> NDArray[np.float32]:
 
 def width_ns(events: Events) -> Array:
     """The time that holds the central half of the main S2's area. NaN for an unusable event."""
-    return np.diff(_times_ns(events, np.array([0.25, 0.75])))[:, 0]
+    return np.diff(_main_times_ns(events, _QUARTILES))[:, 0]
 
 
-def _times_ns(events: Events, levels: Array) -> Array:
+def _main_times_ns(events: Events, levels: Array) -> Array:
     length = np.where(records.usable(events), events["s2_length"], 0).astype(np.int64)
+    data = np.array(events["s2_data_top"], np.float32)
+    return _times(data, length, levels) * events["s2_dt"][:, None]
+
+
+def _times(data: Array, length: Array, levels: Array) -> Array:
     times = np.full((len(length), len(levels)), np.nan)
-    _area_quantiles(np.array(events["s2_data_top"], np.float32), length, levels, times)
-    return times * events["s2_dt"][:, None]
+    _area_quantiles(data, length, levels, times)
+    return times
 
 
 @kernel
@@ -95,8 +103,7 @@ def _tree_scores(trees: Any, features: NDArray[np.float32]) -> NDArray[np.float6
 class _WidthCut:
     """How many spreads narrower the 50% width is than the signal's median at its drift time.
 
-    Events that fail the single-scatter cut rank last. Without a drift time, the width is compared
-    with that of all depths.
+    Without a drift time, the width is compared with that of all depths.
     """
 
     drift_ns: Array
@@ -134,10 +141,7 @@ class _WidthCut:
                 (self.median_ns2, self.spread_ns2), self.overall_ns2, strict=True
             )
         )
-        single = np.isfinite(width_ns2) & (features[:, _SINGLE_SCATTER] > 0)
-        return np.where(
-            single, np.maximum((median - width_ns2) / spread, _LOWEST_SCORE), _LOWEST_SCORE
-        )
+        return np.nan_to_num((median - width_ns2) / spread, nan=_UNUSABLE_SCORE)
 
 
 def _centre_and_spread(values: Array) -> tuple[float, float]:

@@ -31,7 +31,7 @@ def drifting(detector: XenonDetector, deposits: Events) -> Events:
     arrival_ns = deposits["t_ns"] + _drift_ns(detector, deposits["z_mm"])
     # Sorting by rank keeps the order exact, however many events there are.
     order = np.argsort(arrival_ns)
-    keys = np.sort(deposits["event"][order] * len(order) + np.arange(len(order)))
+    keys = np.sort(deposits["event"][order].astype(np.int64) * len(order) + np.arange(len(order)))
     return take(deposits | {"arrival_ns": arrival_ns}, order[keys % max(len(order), 1)])
 
 

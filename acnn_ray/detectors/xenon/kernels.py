@@ -18,7 +18,8 @@ Record = Any
 
 # Kernels allocate nothing, so numba need not count references, which would cost a call more
 # than most of them do.
-kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+kernel = njit(cache=True, nogil=True, **_OPTIONS)
 
 NORMAL_BITS = 12
 _NORMAL = np.array(

@@ -114,23 +114,29 @@ def natural_break(light: Array, sums: Array, first: int, end: int, thresholds: A
 
 @kernel
 def _merge(sums: Array, c: Any, peaks: Array, count: int) -> int:
-    merged = min(count, 1)
-    for i in range(1, count):
-        if _belong_together(peaks[merged - 1], peaks[i], sums, c):
-            peaks[merged - 1].end = peaks[i].end
-        else:
-            peaks[merged] = peaks[i]
-            merged += 1
-    return merged
+    """The nearest neighbours first, so that the limit on duration cuts off the sparsest tails."""
+    while True:
+        nearest, nearest_ns = 0, math.inf
+        for i in range(1, count):
+            gap_ns = _bridgeable_gap_ns(peaks[i - 1], peaks[i], sums, c)
+            if gap_ns < nearest_ns:
+                nearest, nearest_ns = i, gap_ns
+        if not nearest:
+            return count
+        peaks[nearest - 1].end = peaks[nearest].end
+        count -= 1
+        for i in range(nearest, count):
+            peaks[i] = peaks[i + 1]
 
 
 @kernel
-def _belong_together(left: Record, right: Record, sums: Array, c: Any) -> bool:
+def _bridgeable_gap_ns(left: Record, right: Record, sums: Array, c: Any) -> float:
+    """Infinite if the two do not merge."""
     log_area = math.log10(sums[right.end, 0] - sums[left.first, 0])
     if (right.end - left.first) * BIN_NS > c.merge_duration_ns or log_area > c.merge_gap_ns[-1, 0]:
-        return False
+        return math.inf
     gap_ns = (_decile(right, 0.1, sums) - _decile(left, 0.9, sums)) * BIN_NS
-    return gap_ns < _on_curve(c.merge_gap_ns, log_area)
+    return gap_ns if gap_ns < _on_curve(c.merge_gap_ns, log_area) else math.inf
 
 
 @kernel

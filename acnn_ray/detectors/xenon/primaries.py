@@ -28,6 +28,9 @@ class Primaries(NamedTuple):
     """Two for each event. The second may have no energy."""
     weight: Floats
 
+    def take(self, rows: NDArray[np.bool_]) -> "Primaries":
+        return Primaries(self.group[rows], self.particles[rows], self.weight[rows])
+
 
 def uniforms(seeds: NDArray[np.uint64], count: int) -> Floats:
     """`count` rows of numbers in (0, 1), with a column that depends on each seed alone."""

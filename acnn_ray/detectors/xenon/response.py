@@ -59,7 +59,7 @@ class _Scratch(NamedTuple):
 
 
 def respond(detector: XenonDetector, deposits: Events, seeds: NDArray[np.uint64]) -> Events:
-    seeds = np.ascontiguousarray(seeds, np.uint64)
+    seeds = np.array(seeds, np.uint64)
     rows = charge.drifting(detector, deposits)
     return waveforms(detector, rows, seeds) | charge.reconstruct(detector, rows, seeds)
 

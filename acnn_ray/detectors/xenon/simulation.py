@@ -56,7 +56,7 @@ def _selected(
     if sample.energy_kev:
         total_kev = primaries.particles["kev"].sum(axis=1)
         at_most = charge.smeared(detector, total_kev, scramble(primaries.group, RESPONSE))
-        primaries = Primaries(*(part[at_most >= sample.energy_kev[0]] for part in primaries))
+        primaries = primaries.take(at_most >= sample.energy_kev[0])
     group, particles, weight = primaries
     seeds = scramble(group, RESPONSE)
     rows = charge.drifting(detector, transport(detector, particles, scramble(group, TRANSPORT))[0])

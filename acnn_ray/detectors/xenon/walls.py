@@ -130,7 +130,7 @@ def _screen(
 def _enter(photon: Record, history: Record, tpc: Any) -> None:
     photon.species, photon.origin, photon.t = particles.PHOTON, particles.DIRECT, 0.0
     cosine, sine = azimuth(history)
-    # Per unit of circumference, the side has the TPC's length as its area, and both ends its radius.
+    # Over the circumference, the side's area is the TPC's length, and that of both ends its radius.
     place = draw(history) * (tpc.radius_mm - tpc.bottom_mm) - tpc.radius_mm
     if place > 0:
         radius, photon.z = tpc.radius_mm, -place
