@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import json
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,10 +17,12 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
-from acnn_ray.core.errors import InputError
+from acnn_ray.core.errors import InputError, StageError
 
 PathArgument = str | PathLike[str]
 PARTIAL = ".partial-"
+# Where Ray unpacks the working folders of jobs, under each node's own temporary folder.
+_JOB_FOLDERS = "/runtime_resources/working_dir_files/"
 
 
 @dataclass(frozen=True, order=True)
@@ -37,10 +41,18 @@ class Location:
         if not separator or scheme == "file":
             return Location(str(Path(rest or where).expanduser().resolve()))
         path, _, options = rest.partition("?")
+        if scheme == "s3" and "@" in path.partition("/")[0]:
+            raise InputError(
+                "Credentials in an s3:// path would be saved with the results. "
+                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY on every node instead."
+            )
         return Location(path.rstrip("/"), scheme, options)
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.path}" if self.scheme else self.path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_this_node, (self.path, self.scheme, self.options)
 
     def __truediv__(self, name: str) -> Location:
         return Location(f"{self.path.rstrip('/')}/{name}", self.scheme, self.options)
@@ -63,6 +75,13 @@ class Location:
         if not self.scheme:
             return fs.LocalFileSystem()
         return _remote(f"{self.scheme}://{self.path.partition('/')[0]}?{self.options}")
+
+    def require_lasting(self) -> None:
+        if _JOB_FOLDERS in self.path:
+            raise InputError(
+                f"--out {self} is in the Ray job's temporary working folder, and would be lost. "
+                "Give an absolute path that every node sees, or s3://BUCKET/FOLDER."
+            )
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -98,9 +117,14 @@ class Location:
             with system.open_output_stream(partial, compression=None) as stream:
                 yield stream
             system.move(partial, self.path)
-        except BaseException:
+        except BaseException as error:
             with suppress(OSError):
                 system.delete_file(partial)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise StageError(
+                    f"The disk or quota is full at {self}. Finished work is kept: "
+                    "free some space and run the command again."
+                ) from None
             raise
 
     def read_bytes(self) -> bytes:
@@ -126,6 +150,16 @@ class Location:
             self.filesystem.delete_dir(self.path)
         elif self.exists():
             self.filesystem.delete_file(self.path)
+
+
+def _on_this_node(path: str, scheme: str, options: str) -> Location:
+    """A file that came with a Ray job is read from this node's copy of the job's folder."""
+    _, in_job, rest = path.partition(_JOB_FOLDERS)
+    if in_job:
+        package = _JOB_FOLDERS + rest.partition("/")[0]
+        if copy := next((entry for entry in sys.path if entry.endswith(package)), None):
+            path = copy.partition(_JOB_FOLDERS)[0] + _JOB_FOLDERS + rest
+    return Location(path, scheme, options)
 
 
 @lru_cache

@@ -6,7 +6,7 @@ import secrets
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -14,6 +14,7 @@ from unittest import mock
 from acnn_ray.core.errors import InputError, StageError
 from acnn_ray.core.location import Location
 from acnn_ray.core.progress import log
+from acnn_ray.distributed.capacity import Node, nodes
 
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -25,13 +26,7 @@ _PRIVATE = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_enable_metrics_collection": "0",
 }
-_EVERYWHERE = {
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-    "RAY_TRAIN_METRICS_ENABLED": "0",
-    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "900",  # a new cloud machine takes minutes
-    "TUNE_GLOBAL_CHECKPOINT_S": "2",
-}
+_EVERYWHERE = {"TUNE_GLOBAL_CHECKPOINT_S": "2"}
 
 
 @dataclass
@@ -52,6 +47,7 @@ class Size:
     gpus: int
     node_cpus: int
     """Of the largest node."""
+    nodes: tuple[Node, ...] = ()
 
 
 @contextmanager
@@ -134,6 +130,8 @@ def _start_private(current: _Session, options: dict[str, object]) -> None:
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN)
     # Workers inherit the daemons' home, and still need the user's packages and credentials.
     real = Path.home()
+    with suppress(OSError):  # numba caches the kernels of a read-only install there
+        (real / ".cache").mkdir(exist_ok=True)
     for name in (".aws", ".config", ".cache", ".local"):
         if (real / name).exists():
             (home / name).symlink_to(real / name)
@@ -151,23 +149,14 @@ def _address() -> str | None:
 
 
 def size() -> Size:
-    import ray
-    from ray._private.state import state
-
-    nodes = [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-    scalable = state.get_cluster_config()
-    groups = scalable.node_group_configs if scalable else []
-    # A negative count stands for no limit.
-    planned = [(g.resources, g.max_count if g.max_count >= 0 else 1) for g in groups if g.max_count]
-
-    def total(name: str) -> int:
-        counts = (sum(n * dict(has).get(name, 0) for has, n in kind) for kind in (nodes, planned))
-        return int(max(counts))
-
-    if not total("CPU"):
-        raise InputError("The cluster has no CPUs for tasks. Add a worker node.")
-    largest = max(dict(has).get("CPU", 0) for has, _ in nodes + planned)
-    return Size(total("CPU"), total("GPU"), int(largest))
+    found = nodes()
+    cpus, gpus = sum(node.cpus for node in found), sum(node.gpus for node in found)
+    if not cpus:
+        raise InputError(
+            "The cluster has no CPUs for tasks. Add a worker node, or wait until `ray status` "
+            "shows one."
+        )
+    return Size(cpus, gpus, max(node.cpus for node in found), tuple(found))
 
 
 def own_error(error: BaseException | None) -> BaseException | None:
@@ -203,7 +192,7 @@ def require_visible(locations: Sequence[Location]) -> None:
 
     here = ray.get_runtime_context().get_node_id()
     others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
-    look = ray.remote(num_cpus=0, max_retries=0)(_unseen)
+    look = ray.remote(num_cpus=0)(require_here)
     answers = [
         look.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
@@ -211,14 +200,31 @@ def require_visible(locations: Sequence[Location]) -> None:
         for node in others
     ]
     for node, answer in zip(others, answers, strict=True):
-        with own_errors():
-            unseen = ray.get(answer)
-        if unseen:
+        try:
+            with own_errors():
+                ray.get(answer)
+        except ray.exceptions.RayTaskError as error:
             raise InputError(
-                f"The node {node['NodeManagerAddress']} cannot see {unseen[0]}. Keep inputs and "
-                "outputs on a file system that every node mounts, or in an object store (s3://...)."
+                f"The node {node['NodeManagerAddress']} cannot run acnn-ray: "
+                f"{str(error).strip().splitlines()[-1]}. Install the same version on every node, "
+                "or use `ray job submit --working-dir .` from a checkout."
+            ) from None
+
+
+def require_here(locations: Sequence[Location]) -> None:
+    """The same check in a worker, whose node may have joined after the work began."""
+    import ray
+
+    node = f"The node {ray.util.get_node_ip_address()}"
+    for location in locations:
+        try:
+            seen = location.exists()
+        except (OSError, InputError) as error:
+            raise InputError(
+                f"{node} cannot reach {location}: {error}. Give every node access to it."
+            ) from None
+        if not seen:
+            raise InputError(
+                f"{node} cannot see {location}. Keep inputs and outputs on a file system that "
+                "every node mounts, or in an object store (s3://...)."
             )
-
-
-def _unseen(locations: Sequence[Location]) -> list[Location]:
-    return [location for location in locations if not location.exists()]

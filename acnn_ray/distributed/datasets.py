@@ -4,11 +4,24 @@ import logging
 from collections.abc import Iterator, Sequence
 
 import ray.data
+from ray.data._internal.execution.node_trackers.actor_location import (
+    get_or_create_actor_location_tracker,
+)
+from ray.data._internal.stats import get_or_create_stats_actor
 
 from acnn_ray.core.events import Events
 from acnn_ray.distributed.plan import Block, Feeder, Plan
 
 _BUFFER_BYTES_PER_ACTOR = 100 << 20
+
+
+def anchor_services() -> None:
+    """Start Ray Data's lasting actors beside the driver.
+
+    They stay on the node that first needs them, which must remain free to be lost or shut down.
+    """
+    get_or_create_stats_actor()
+    get_or_create_actor_location_tracker()
 
 
 def stream(plan: Plan, blocks: Sequence[Block], workers: int, actors: int) -> Iterator[Events]:
@@ -31,5 +44,7 @@ def stream(plan: Plan, blocks: Sequence[Block], workers: int, actors: int) -> It
         batch_size=None,
         # The training workers reserve the cores; actors that asked for more would never start.
         num_cpus=0,
+        # Beside their worker, blocks cross no network and another node's loss takes none.
+        label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
     )
     yield from fed.iter_batches(batch_size=None, prefetch_batches=1)

@@ -13,6 +13,10 @@ Result = TypeVar("Result")
 _WORTH_RAY_CPU_S = 15.0
 _RETRIES = 5
 _TASKS_AHEAD_PER_CPU = 3
+# Reading and preprocessing take a core for longer than the network takes the GPU.
+_TASKS_PER_GPU = 4
+# Stages name their output folder first. An input that a node lacks fails by itself.
+_PATHS_CHECKED_BY_EACH_TASK = 2
 
 
 def results(
@@ -27,7 +31,7 @@ def results(
     """`function(item, *shared)` for each item, in order, with few results in memory at a time.
 
     `cpu_s` estimates the whole job. Tasks that are lost with their worker run again, so the
-    function must be safe to repeat. With `gpu`, each task gets one if the cluster has any.
+    function must be safe to repeat. With `gpu`, tasks share the GPUs if the cluster has any.
     Every node must see the existing files in `uses`.
     """
     on_ray = len(items) > 0 and (cluster.at_hand() or (cpu_s > _WORTH_RAY_CPU_S and len(items) > 1))
@@ -38,7 +42,10 @@ def results(
             yield result
 
 
-def _call(function: Callable[..., Result], item: Any, *shared: Any) -> Result:
+def _call(
+    function: Callable[..., Result], item: Any, uses: Sequence[Location], *shared: Any
+) -> Result:
+    cluster.require_here(uses)
     return function(item, *shared)
 
 
@@ -54,13 +61,14 @@ def _on_ray(
 
     cluster.require_visible(uses)
     size = cluster.size()
-    task = ray.remote(_call).options(
+    # By default, Ray would start a new process, and CUDA with it, for every task on a GPU.
+    task = ray.remote(max_calls=0)(_call).options(
         name=getattr(function, "__name__", None),
-        num_gpus=int(gpu and size.gpus > 0),
+        num_gpus=1 / _TASKS_PER_GPU if gpu and size.gpus else 0,
         max_retries=_RETRIES,
         scheduling_strategy="SPREAD",
     )
-    references = [ray.put(value) for value in shared]
+    references = [ray.put(value) for value in (uses[:_PATHS_CHECKED_BY_EACH_TASK], *shared)]
     ahead = _TASKS_AHEAD_PER_CPU * size.cpus
     pending: list[Any] = [task.remote(function, item, *references) for item in items[:ahead]]
     try:

@@ -1,8 +1,9 @@
 """How many training workers to start, and with what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acnn_ray.core.errors import InputError
+from acnn_ray.distributed.capacity import Node
 from acnn_ray.distributed.cluster import Size
 from acnn_ray.learning.settings import Training
 
@@ -33,8 +34,26 @@ def training_workers(settings: Training, size: Size) -> Workers:
             f"{count} training workers were asked for, and {size.gpus if gpu else size.cpus} "
             f"{units} can hold at most {most}. Lower train.workers or tune.workers."
         )
-    share = min(size.cpus // count, size.node_cpus)
+    return _shared_out(count, gpu, size)
+
+
+def refitted(workers: Workers, size: Size) -> Workers:
+    """The same workers where they still fit a cluster that lost nodes, and else smaller ones."""
+    gpu = workers.gpu and size.gpus > 0
+    count = min(workers.count, size.gpus if gpu else 2 * size.cpus)
+    fitting = _shared_out(count, gpu, size)
+    smaller = fitting.cpus < workers.cpus or gpu != workers.gpu
+    return fitting if smaller else replace(workers, count=count)
+
+
+def _shared_out(count: int, gpu: bool, size: Size) -> Workers:
+    nodes = size.nodes or [Node(size.cpus, size.gpus)]
     if gpu:
-        return Workers(count, True, 1, 0.25, max(1, min(share - 1, _MAX_FEEDERS)))
-    threads = max(1, min(share, _MAX_THREADS))
-    return Workers(count, False, threads, threads - 0.5 if share else 0.25, -(-threads // 4))
+        # Input actors run beside their worker, so only the cores of its own node count.
+        cores = min(node.cpus // min(node.gpus, count) for node in nodes if node.gpus)
+        return Workers(count, True, 1, 0.25, max(1, min(cores - 1, _MAX_FEEDERS)))
+    # A worker's cores must lie on one node, and nodes may differ in size.
+    shares = range(1, min(size.node_cpus, _MAX_THREADS) + 1)
+    share = max((s for s in shares if sum(n.cpus // s for n in nodes) >= count), default=0)
+    threads = max(1, share)
+    return Workers(count, False, threads, share - 0.5 if share else 0.25, -(-threads // 4))

@@ -1,32 +1,57 @@
 """Ray Train: DDP workers that continue from the last checkpoint when one of them is lost."""
 
+import os
 import tempfile
 import threading
+import time
 import uuid
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray
 import ray.train
 import torch
-from ray.train import RunConfig, ScalingConfig, TrainingFailedError
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
-from acnn_ray.core.errors import StageError
-from acnn_ray.core.location import Location
+from acnn_ray.core.errors import InputError, StageError
+from acnn_ray.core.location import PARTIAL, Location
 from acnn_ray.core.progress import log
-from acnn_ray.distributed import cluster
+from acnn_ray.distributed import cluster, datasets
 from acnn_ray.distributed.epochs import Record, run_epochs
 from acnn_ray.distributed.plan import Plan
-from acnn_ray.distributed.resources import Workers
-from acnn_ray.store.checkpoint import read_history
+from acnn_ray.distributed.resources import Workers, refitted
+from acnn_ray.store.checkpoint import CHECKPOINT, read_history
 
 _ATTEMPTS_WITHOUT_PROGRESS = 3
-_POLL_S = 0.3
+_POLL_S, _PERMIT_POLL_S = 0.3, 1.0
+_RAY_TRAIN = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "30",  # then the request is fitted again
+}
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    plan: Plan
+    folder: Location
+    workers: Workers
+    scratch: str | None
+    name: str
+
+    @property
+    def permit(self) -> Location:
+        """Workers train only while they see this file. A later run clears it, as a partial one."""
+        return self.folder / f"{CHECKPOINT}{PARTIAL}{self.name}"
 
 
 def train_on_ray(
@@ -36,19 +61,31 @@ def train_on_ray(
 
     `scratch` is a folder that all workers see, where Ray is private.
     """
-    reported, failures = 0, 0
+    for name, value in _RAY_TRAIN.items():
+        os.environ.setdefault(name, value)
+    datasets.anchor_services()
+    reported, failures, fitting = 0, 0, workers
     while reported < plan.settings.epochs:
-        fit = _start(plan, folder, workers, scratch)
-        finished = False
-        while not finished:
-            finished = bool(wait([fit], _POLL_S).done)
-            for record in read_history(folder)[reported:]:
-                reported, failures = reported + 1, 0
-                yield record
+        # Ray would silently resume a name that it has seen.
+        attempt = _Attempt(plan, folder, fitting, scratch, f"train-{uuid.uuid4().hex}")
+        with _running(attempt) as fit:
+            finished = False
+            while not finished:
+                finished = bool(wait([fit], _POLL_S).done)
+                for record in read_history(folder)[reported:]:
+                    reported, failures = reported + 1, 0
+                    yield record
         if (error := fit.exception()) is None:
             return
-        failures += 1
-        _raise_unless_lost(error, failures)
+        if isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError):
+            log.info("Waiting for the cluster to have room for %d workers", fitting.count)
+        else:
+            failures += 1
+            _raise_unless_lost(error, failures)
+        before, fitting = fitting, refitted(workers, cluster.size())
+        if fitting != before:
+            kind = "GPU" if fitting.gpu else "CPU"
+            log.warning("The cluster has changed. Going on with %d %s workers", fitting.count, kind)
 
 
 def _raise_unless_lost(error: BaseException, failures: int) -> None:
@@ -63,33 +100,41 @@ def _raise_unless_lost(error: BaseException, failures: int) -> None:
     log.debug("%s", error)
 
 
-def _start(plan: Plan, folder: Location, workers: Workers, scratch: str | None) -> Future[None]:
-    name = f"train-{uuid.uuid4().hex}"  # Ray would silently resume a name that it has seen
-
-    backend = "nccl" if workers.gpu else "gloo"
-    # The TCP rendezvous listens on every interface, which a private Ray must not.
-    rendezvous = _FileConfig(backend, file=f"{scratch}/{name}") if scratch else TorchConfig(backend)
+@contextmanager
+def _running(attempt: _Attempt) -> Iterator[Future[None]]:
     future: Future[None] = Future()
 
     def fit() -> None:
-        # Checkpoints go to `folder`, without pickles. Ray's storage gets nothing that is needed.
-        with tempfile.TemporaryDirectory(prefix="acnn-ray-", ignore_cleanup_errors=True) as storage:
-            try:
-                TorchTrainer(
-                    _work,
-                    train_loop_config={"job": ray.put((plan, folder, workers))},
-                    torch_config=rendezvous,
-                    scaling_config=scaling(workers),
-                    run_config=RunConfig(name=name, storage_path=storage),
-                ).fit()
-            except BaseException as error:
-                future.set_exception(error)
-            else:
-                future.set_result(None)
+        try:
+            _fit(attempt)
+        except BaseException as error:
+            future.set_exception(error)
+        else:
+            future.set_result(None)
 
-    # In the main thread, Ray Train would turn an interrupt into exit status 0.
-    threading.Thread(target=fit, daemon=True).start()
-    return future
+    attempt.permit.write_bytes(b"")
+    try:
+        # In the main thread, Ray Train would turn an interrupt into exit status 0.
+        threading.Thread(target=fit, daemon=True).start()
+        yield future
+    finally:
+        attempt.permit.remove()
+
+
+def _fit(attempt: _Attempt) -> None:
+    # Checkpoints go to the attempt's folder, without pickles. Ray's storage gets nothing needed.
+    with tempfile.TemporaryDirectory(prefix="acnn-ray-", ignore_cleanup_errors=True) as storage:
+        TorchTrainer(
+            _work,
+            train_loop_config={"attempt": ray.put(attempt)},
+            torch_config=_OwnRendezvous(),
+            scaling_config=scaling(attempt.workers),
+            run_config=RunConfig(
+                name=attempt.name,
+                storage_path=storage,
+                failure_config=FailureConfig(controller_failure_limit=0, max_preemption_failures=0),
+            ),
+        ).fit()
 
 
 def scaling(workers: Workers) -> ScalingConfig:
@@ -102,39 +147,70 @@ def scaling(workers: Workers) -> ScalingConfig:
 
 
 def _work(config: dict[str, Any]) -> None:
-    plan, folder, workers = ray.get(config["job"])
+    attempt: _Attempt = ray.get(config["attempt"])
+    workers = attempt.workers
+    cluster.require_here([attempt.permit])
+    threading.Thread(target=_exit_without, args=(attempt.permit,), daemon=True).start()
     torch.set_num_threads(workers.threads)
-    device = get_device()
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    for record in run_epochs(plan, folder, device, workers.feeders):
+    device = _gpu() if workers.gpu else torch.device("cpu")
+    _join(attempt)
+    for record in run_epochs(attempt.plan, attempt.folder, device, workers.feeders):
         ray.train.report(record)
 
 
-@dataclass
-class _FileConfig(TorchConfig):
-    file: str = ""
+def _exit_without(permit: Location) -> None:
+    """Ray Train has no call to stop a run, which would go on writing after an interrupt."""
+    while True:
+        time.sleep(_PERMIT_POLL_S)
+        with suppress(OSError):
+            if not permit.exists():
+                os._exit(1)
+
+
+def _gpu() -> torch.device:
+    if not torch.cuda.is_available():
+        raise InputError(
+            f"Ray has a GPU on {ray.util.get_node_ip_address()}, and torch {torch.__version__} "
+            "cannot use it. Install torch with CUDA and a driver for it, or set train.device=cpu."
+        )
+    device: torch.device = get_device()
+    torch.cuda.set_device(device)
+    return device
+
+
+def _join(attempt: _Attempt) -> None:
+    context = ray.train.get_context()
+    if attempt.scratch:
+        # The TCP rendezvous listens on every interface, which a private Ray must not.
+        meeting = f"file://{attempt.scratch}/{attempt.name}"
+    else:
+        meeting = broadcast_from_rank_zero(_tcp_meeting_point())
+    torch.distributed.init_process_group(
+        "nccl" if attempt.workers.gpu else "gloo",
+        init_method=meeting,
+        rank=context.get_world_rank(),
+        world_size=context.get_world_size(),
+    )
+
+
+def _tcp_meeting_point() -> str:
+    from ray.train._internal.utils import get_address_and_port
+
+    address, port = get_address_and_port()
+    # Gloo goes by the host name, which Debian and Ubuntu map to a loopback address.
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(own.address == address for own in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+    return f"tcp://[{address}]:{port}" if ":" in address else f"tcp://{address}:{port}"
+
+
+class _OwnRendezvous(TorchConfig):
+    """Leaves the process group to `_join`."""
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return _FileBackend
+        return _SharedDevices
 
 
-class _FileBackend(Backend):
-    """Ranks on one machine meet through a file."""
-
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        worker_group.execute(_join, backend_config)
-
-
-def _join(config: _FileConfig) -> None:
-    context = ray.train.get_context()
-    torch.distributed.init_process_group(
-        config.backend,
-        init_method=f"file://{config.file}",
-        rank=context.get_world_rank(),
-        world_size=context.get_world_size(),
-        timeout=timedelta(seconds=config.timeout_s),
-    )
+class _SharedDevices(Backend):
+    share_cuda_visible_devices = True  # NCCL needs to see the other GPUs of its node

@@ -15,14 +15,14 @@ from acnn_ray.config import assigned
 from acnn_ray.core import seeds
 from acnn_ray.core.location import Location
 from acnn_ray.core.progress import log
-from acnn_ray.distributed import cluster
+from acnn_ray.distributed import cluster, datasets
 from acnn_ray.distributed.epochs import Record, run_epochs
 from acnn_ray.distributed.plan import Plan
 from acnn_ray.distributed.resources import Workers, training_workers
 from acnn_ray.distributed.train import train_on_ray
 from acnn_ray.learning.settings import Range, Search, Training
 from acnn_ray.store.checkpoint import Checkpoint, read_history
-from acnn_ray.store.folder import digest
+from acnn_ray.store.folder import STARTED, digest
 
 EXPERIMENT, TRIALS = "experiment", "trials"
 OBJECTIVE = "objective"
@@ -51,6 +51,7 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
     import optuna
 
     optuna.logging.set_verbosity(logging.WARNING)
+    datasets.anchor_services()
     size = cluster.size()
     workers = training_workers(plan.settings.changed({"workers": search.workers}), size)
     alone = workers.count == 1 and not workers.gpu
@@ -113,6 +114,7 @@ def _trial_folder(job: _Job, trial_id: str, config: dict[str, Any]) -> Location:
 
 
 def _trial(config: dict[str, Any], job: _Job) -> None:
+    cluster.require_here([job.folder.parent / STARTED])
     settings = trial_settings(job.plan.settings, config).changed({"epochs": job.search.epochs})
     plan = replace(job.plan, settings=settings)
     folder = _trial_folder(job, tune.get_context().get_trial_id(), config)

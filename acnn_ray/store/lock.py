@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,9 +14,12 @@ from acnn_ray.core.location import Location
 
 LOCK = ".lock"
 _HEARTBEAT_S = 2.0
+# Long enough that a busy holder or a slow store is not taken for dead.
+_STALE_AFTER_BEATS = 10
 
 
 def locked(folder: Location) -> AbstractContextManager[None]:
+    folder.require_lasting()
     return _lease(folder) if folder.scheme else _file_lock(folder)
 
 
@@ -48,10 +51,12 @@ def _lease(folder: Location) -> Iterator[None]:
 
     def renew() -> None:
         while not stop.wait(_HEARTBEAT_S):
-            lease.write_bytes(uuid.uuid4().bytes)
+            with suppress(OSError):  # one failed request must not end the heartbeat
+                lease.write_bytes(uuid.uuid4().bytes)
 
-    if (seen := holder()) is not None:
-        time.sleep(3 * _HEARTBEAT_S)
+    seen = holder()
+    for _ in range(_STALE_AFTER_BEATS if seen else 0):
+        time.sleep(_HEARTBEAT_S)
         if holder() not in (seen, None):
             raise _busy(folder)
     # Of two runs that start together, the later write wins.

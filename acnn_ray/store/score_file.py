@@ -16,6 +16,7 @@ from acnn_ray.core.tables import to_arrow
 
 
 def check_target(file: Location, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    file.require_lasting()
     if not file.name.lower().endswith(suffixes) or file.is_dir():
         raise InputError(f"--out {file} must be a file that ends in {' or '.join(suffixes)}.")
     if file.exists() and not overwrite:
