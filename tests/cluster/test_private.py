@@ -1,0 +1,61 @@
+"""The private Ray, traced on a machine that has a network and none of Ray's opt-outs."""
+
+import ipaddress
+import re
+import shutil
+
+import pytest
+
+# The dashboard is on, as in a search, and `train` joins the same Ray.
+SCRIPT = """
+import sys, requests, acnn_ray
+from acnn_ray.distributed import cluster
+study, events, model = sys.argv[1:]
+acnn_ray.simulate(study, events)
+with cluster.session(dashboard=True):
+    acnn_ray.train(study, events, model)
+    import ray
+    dashboard = ray._private.worker.get_dashboard_url()
+    print("status", requests.get(f"http://{dashboard}/api/jobs/").status_code)
+"""
+ADDRESS = re.compile(r'(\w+)\(.*?port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"([^"]+)"')
+
+
+def beyond_loopback(trace):
+    """Calls that name another address. A name server on loopback would pass a question on."""
+    found = set()
+    for call, port, text in ADDRESS.findall(trace):
+        address = ipaddress.ip_address(text)
+        if not (getattr(address, "ipv4_mapped", None) or address).is_loopback or port == "53":
+            found.add((call, text, port))
+    return found
+
+
+def test_the_trace_is_read():
+    trace = """
+    7 bind(3, {sa_family=AF_INET6, sin6_port=htons(0), inet_pton(AF_INET6, "::", &sin6_addr)}, 28)
+    7 connect(3, {sa_family=AF_INET, sin_port=htons(80), sin_addr=inet_addr("10.77.0.1")}, 16)
+    7 connect(3, {sa_family=AF_INET, sin_port=htons(80), sin_addr=inet_addr("127.0.0.1")}, 16)
+    """
+    assert beyond_loopback(trace) == {("bind", "::", "0"), ("connect", "10.77.0.1", "80")}
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_it_stays_on_loopback_wants_a_token_and_ends_with_the_command(lab, root, small):
+    machine, trace, study = lab.add("machine"), lab.shared / "trace", lab.shared / "study.yaml"
+    study.write_text(small)
+    home = machine.disk / "home"
+    (home / "ray_bootstrap_config.yaml").unlink()
+    machine.env = {name: machine.env[name] for name in ("PATH", "HOME", "TMPDIR", "LANG")}
+    calls = "trace=connect,bind,sendto,sendmmsg"
+    # strace waits for every process that the command started.
+    said = machine.run(
+        *("strace", "-f", "-qq", "--seccomp-bpf", "-s0", "-e", calls, "-o", trace),
+        *("python", "-c", SCRIPT, study, lab.shared / "events", lab.shared / "model"),
+        PYTHONPATH=str(root),
+    )
+    assert len(ADDRESS.findall(trace.read_text())) > 50
+    assert beyond_loopback(trace.read_text()) == set()
+    assert "status 401" in said
+    assert [process.name() for process in machine.processes()] == ["bash"]
+    assert not (home / ".ray/auth_token").exists()
