@@ -23,11 +23,13 @@ import psutil
 import pyarrow.parquet as pq
 from sklearn.metrics import roc_auc_score
 
+import acnn_ray
 from acnn_ray.config import PRESETS, load_study
-from acnn_ray.core.detector import Sample
+from acnn_ray.core.detector import Sample, completed
 from acnn_ray.core.events import concatenate, take
 from acnn_ray.core.location import Location
 from acnn_ray.detectors.pulse.simulation import record
+from acnn_ray.sources.simulated import list_chunks
 from acnn_ray.store.model import read_seen
 from acnn_ray.store.shards import nominal_shards, open_events
 
@@ -62,46 +64,61 @@ def scores_of(model, source, out):
 
 
 def simulated(work, aeon_python):
-    detector = load_study("cuore").detector
-    folder = work / "events" / "simulated"
+    study, folder = load_study("cuore"), work / "events" / "simulated"
     command("simulate", "cuore", "--out", folder)
     command("train", "cuore", folder, "--out", work / "model")
-    samples = [{"source": source, "events": 10_000} for source in ("clean", "pileup", CLOSE)]
-    fresh = ["--set", "seed=1", "--set", f"samples={json.dumps(samples)}"]
-    command("simulate", "cuore", *fresh, "--out", work / "test")
-    events, test = features_of(folder, detector), features_of(work / "test", detector)
-    test["network"] = scores_of(work / "model", work / "test", work / "scores.parquet")
-    seen = read_seen(Location.of(work / "model"))
-    splits = [take(events, np.isin(events["group"], groups)) for groups in seen] + [test]
+    model = acnn_ray.load_model(work / "model")
+    test = concatenate(
+        [
+            features_of(events, study.detector) | {"network": model.logits(events)}
+            for events in fresh_events(study)
+        ]
+    )
+    splits = [*splits_of(folder, study, read_seen(Location.of(work / "model"))), test]
     results = {}
     for source in ("pileup", CLOSE):
         # Each baseline is fitted to this task alone, while one network serves both.
-        train, validation, test = (take(s, s["clean"] | (s["source"] == source)) for s in splits)
-        pca = detector.fit_baselines(train["features"], train["clean"])["pca_residual"]
+        train, validation, test = task(splits, source)
+        pca = study.detector.fit_baselines(train["features"], train["clean"])["pca_residual"]
         scores = {"network": test["network"], "pca_residual": pca(test["features"])}
-        for name, view in ROCKET_VIEWS.items() if source == CLOSE else ():
-            scores[name] = minirocket(aeon_python, work, view, train, validation, test)
+        for name in ROCKET_VIEWS if source == CLOSE else ():
+            scores[name] = minirocket(aeon_python, work, name, train, validation, test)
         results[source] = compared(scores, test["clean"])
     return results
 
 
-def features_of(folder, detector):
-    shards = (shard.read() for shard in nominal_shards(open_events([folder], detector)))
-    parts = [
-        {"features": detector.baseline_features(events), "clean": events["source"] == "clean"}
-        | {name: events[name] for name in ("source", "group")}
-        for events in shards
-    ]
-    return concatenate(parts)
+def fresh_events(study):
+    """What `simulate` would write with another seed, without 1 GB on the disk."""
+    samples = [Sample(source=source, events=10_000) for source in ("clean", "pileup", CLOSE)]
+    for chunk in list_chunks(samples, study.detector):
+        yield completed(chunk.read(study.detector, study.seed + 1)[0], study.detector)
 
 
-def minirocket(python, work, view, train, validation, test):
-    splits = {"train": train, "validation": validation, "test": test}
-    inputs = {name: split["features"][:, view] for name, split in splits.items()}
-    inputs |= {"train_clean": train["clean"], "validation_clean": validation["clean"]}
-    files = work / "rocket.npz", work / "rocket.npy"
-    np.savez(files[0], **inputs)
-    subprocess.run([python, Path(__file__).with_name("minirocket.py"), *files], check=True)
+def features_of(events, detector):
+    labels = {"source": events["source"], "group": events["group"]}
+    labels["clean"] = events["source"] == "clean"
+    return labels | {"features": detector.baseline_features(events)}
+
+
+def splits_of(folder, study, seen):
+    """The network's own training and validation events."""
+    shards = nominal_shards(open_events([folder], study.detector))
+    events = concatenate([features_of(shard.read(), study.detector) for shard in shards])
+    return [take(events, np.isin(events["group"], groups)) for groups in seen]
+
+
+def task(splits, source):
+    return [take(split, split["clean"] | (split["source"] == source)) for split in splits]
+
+
+def minirocket(python, work, name, train, validation, test):
+    files = work / f"{name}.npz", work / f"{name}.npy"
+    if not files[1].exists():
+        splits = {"train": train, "validation": validation, "test": test}
+        inputs = {key: split["features"][:, ROCKET_VIEWS[name]] for key, split in splits.items()}
+        inputs |= {"train_clean": train["clean"], "validation_clean": validation["clean"]}
+        np.savez(files[0], **inputs)
+        subprocess.run([python, Path(__file__).with_name("minirocket.py"), *files], check=True)
     return np.load(files[1])
 
 
