@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from acnn_ray.report.parts import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, literal
 
@@ -19,6 +18,10 @@ _MOST_COMPONENTS, _MOST_NUISANCES = 8, 14
 
 def _floats(values: Sequence[float | None]) -> np.ndarray:
     return np.array(values, float)
+
+
+def _percent(value: float, _: int) -> str:
+    return f"{round(100 * value, 6):g}%"
 
 
 def _components(axes: Axes, figures: Json) -> np.ndarray:
@@ -129,8 +132,8 @@ def cut_scan(figure: Figure, rows: list[Json], summary: Json) -> None:
         label = "The categories in use" if summary["categories"] else "The cut in use"
         axes.axhline(summary["asimov_gain"], color=VERMILION, lw=1, label=label)
     axes.set(xlabel="Signal acceptance of a single cut", ylabel="Gain in half-life")
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter(_percent)
+    axes.yaxis.set_major_formatter(_percent)
     axes.legend(frameon=False)
 
 
@@ -144,7 +147,7 @@ def constraint_scan(figure: Figure, scan: Json, counting_gain: float) -> None:
     axes.axhline(counting_gain, color=GREY, ls="--", label=r"Counting, $S/\sqrt{B}$")
     axes.set_xlabel(f"Constraint on the rate of {literal(scan['background'])}")
     axes.set_ylabel("Gain in half-life")
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(_percent)
     axes.legend(frameon=False)
 
 
@@ -173,5 +176,5 @@ def coverage(figure: Figure, rows: list[Json], confidence_level: float) -> None:
     axes.axhline(confidence_level, color=GREY, ls="--", label="Nominal")
     axes.set(xlabel="True signal (events)", ylabel="Limits above the true signal")
     axes.set(xlim=(0, 1.1 * max(events)), ylim=(min(*share, confidence_level) - 0.05, 1.01))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(_percent)
     axes.legend(frameon=False)

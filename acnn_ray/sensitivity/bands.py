@@ -36,7 +36,8 @@ def quantile(outcome: Outcome, sigma: float) -> dict[str, Any]:
     share, toys = NormalDist().cdf(sigma), len(outcome.limits)
     ranks = share * (toys - 1) + np.array([-1, 0, 1]) * math.sqrt(toys * share * (1 - share))
     low, mu, high = outcome.limits[np.clip(np.rint(ranks).astype(int), 0, toys - 1)].tolist()
-    return {"sigma": sigma, "mu": finite(mu), "mu_error": finite((high - low) / 2)}
+    error = math.hypot((high - low) / 2, mu * outcome.threshold_error)
+    return {"sigma": sigma, "mu": finite(mu), "mu_error": finite(error)}
 
 
 def half_life_bands(outcome: Outcome) -> list[dict[str, Any]]:

@@ -140,12 +140,15 @@ def _warnings(
         for row in nuisances
         if row["name"].startswith(categories.RESPONSE) and (row["error"] or 0) < PINNED
     ]
-    if any(
-        r["effective_background"] < FEW_COUNTS and not r["calibrated"] for r in results.values()
-    ):
+    few = [result for result in results.values() if result["effective_background"] < FEW_COUNTS]
+    if any(not result["calibrated"] for result in few):
         warnings.append(
             f"There are too few counts for the asymptotic formulae of {how.method}, and its limits "
             "may cover too little. The default method, cls, calibrates itself with toys."
+        )
+    elif few:
+        warnings.append(
+            "With so few counts, rely on the toys: Asimov limits and scans are only a rough guide."
         )
     return warnings
 

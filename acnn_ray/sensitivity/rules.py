@@ -66,6 +66,15 @@ class Procedure(Settings):
         few = likelihood.effective_background < FEW_COUNTS
         return self.calibration == "always" or (self.calibration == "auto" and few)
 
+    def threshold_error(self, likelihood: Likelihood) -> float:
+        """About the relative error that thresholds from finite toys give a limit.
+
+        Near the limit a p-value falls about as the inverse square of mu, so this is half of the
+        p-value's relative error.
+        """
+        odds = self.confidence_level / (1 - self.confidence_level)
+        return (odds / self.calibration_toys) ** 0.5 / 2 if self.calibrates(likelihood) else 0.0
+
 
 def in_process(
     function: Callable[..., Any], items: Sequence[Any], *shared: Any, label: str, cpu_s: float

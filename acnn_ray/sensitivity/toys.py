@@ -66,6 +66,8 @@ class Outcome(NamedTuple):
     limits: NDArray[np.float32]
     """Rising. A toy with no minimum, a deep deficit, is -infinity, and a failed one +infinity."""
     statuses: dict[str, int]
+    threshold_error: float = 0.0
+    """Relative, and common to all these limits."""
 
 
 class _Part(NamedTuple):
@@ -94,7 +96,8 @@ def run_toys(
     outcomes = {}
     for ensemble, own, tally in zip(ensembles, limits, tallies.tolist(), strict=True):
         own.sort()
-        outcomes[ensemble.name] = Outcome(own, dict(zip(STATUSES, tally, strict=True)))
+        error = ensemble.how.threshold_error(ensemble.likelihood)
+        outcomes[ensemble.name] = Outcome(own, dict(zip(STATUSES, tally, strict=True)), error)
         _check(outcomes[ensemble.name])
     return outcomes
 

@@ -23,7 +23,8 @@ from acnn_ray.sensitivity.spectra import REFERENCE_HALF_LIFE_YR, SIGNAL, bins_to
 from acnn_ray.sensitivity.toys import PART_FILES
 from acnn_ray.sensitivity.workspace import read_workspace
 from acnn_ray.stages.events import as_paths
-from acnn_ray.stages.scoring import open_model, scored
+from acnn_ray.stages.model import load_model
+from acnn_ray.stages.scoring import scored
 from acnn_ray.stages.sensitivity import (
     FIGURES,
     WORKSPACE,
@@ -127,7 +128,7 @@ def _histogram(
     unblind: bool,
 ) -> Floats:
     """Counts by (category, energy bin) of fiducial events that pass the traditional cuts."""
-    model = open_model(model_folder)
+    model = load_model(model_folder)
     if efficiencies.model not in ("", model.hash):
         raise InputError(
             f"--evaluation measured another model than {model_folder}. Evaluate this one."
