@@ -20,7 +20,7 @@ def _floats(values: Sequence[float | None]) -> np.ndarray:
     return np.array(values, float)
 
 
-def _percent(value: float, _: int) -> str:
+def _percent(value: float, _: float) -> str:
     return f"{round(100 * value, 6):g}%"
 
 
