@@ -29,7 +29,7 @@ def write_parquet(file: Location, columns: Events, rows_per_group: int | None = 
             to_arrow(columns),
             stream,
             row_group_size=rows_per_group,
-            compression="zstd",
+            compression="lz4",  # waveforms are mostly noise: zstd saves 8% and reads half as fast
             use_dictionary=texts,
             write_statistics=False,
             write_page_checksum=True,
@@ -59,7 +59,9 @@ def _to_arrow(name: str, column: NDArray[Any]) -> pa.Array:
     if name == "is_signal":
         return pa.array(column == SIGNAL, mask=column == UNLABELLED)
     if column.ndim == 2:
-        return pa.FixedSizeListArray.from_arrays(pa.array(column.reshape(-1)), column.shape[1])
+        values = pa.array(column.reshape(-1))
+        kind = pa.list_(pa.field("element", values.type, nullable=False), column.shape[1])
+        return pa.FixedSizeListArray.from_arrays(values, type=kind)
     return pa.array(column)
 
 

@@ -1,9 +1,11 @@
 """The Ray Data stream that feeds one training worker through all of its epochs."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
 
 import ray.data
+from ray.data._internal.execution.execution_callback import ExecutionCallback
 from ray.data._internal.execution.node_trackers.actor_location import (
     get_or_create_actor_location_tracker,
 )
@@ -13,6 +15,13 @@ from acnn_ray.core.events import Events
 from acnn_ray.distributed.plan import Block, Feeder, Plan
 
 _BUFFER_BYTES_PER_ACTOR = 100 << 20
+
+
+class _Pause(ExecutionCallback):
+    """While its buffer is full, Ray Data's scheduler spins: it would take a core and the GIL."""
+
+    def on_execution_step(self, executor: object) -> None:
+        time.sleep(0.1)
 
 
 def anchor_services() -> None:
@@ -29,6 +38,7 @@ def stream(plan: Plan, blocks: Sequence[Block], workers: int, actors: int) -> It
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.enable_operator_progress_bars = False
+    context.custom_execution_callback_classes = [_Pause]
     context.execution_options = ray.data.ExecutionOptions(
         preserve_order=True,
         # Left alone, the actors would run ahead until the object store is full.
