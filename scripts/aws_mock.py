@@ -36,7 +36,7 @@ def make_profile() -> None:
 
 
 def launch() -> tuple[dict[str, Any], list[str]]:
-    """The cluster file as the head gets it, and the commands for the head."""
+    """The cluster file as the head gets it, and what is copied to and run on the head."""
     from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
     from ray.autoscaler._private.commands import create_or_update_cluster
 
@@ -49,7 +49,8 @@ def launch() -> tuple[dict[str, Any], list[str]]:
     for name, kind in config["available_node_types"].items():
         if name != config["head_node_type"]:
             provider.create_node(kind["node_config"], {"ray-user-node-type": name}, 1)
-    return config, [call.args[0] for call in runner.run.call_args_list]
+    copies = [f"copy {call.args[1]}" for call in runner.run_rsync_up.call_args_list]
+    return config, copies + [call.args[0] for call in runner.run.call_args_list]
 
 
 def inside() -> None:
@@ -68,7 +69,7 @@ def inside() -> None:
     rules = [rule for group in ec2.security_groups.all() for rule in group.ip_permissions]
     check({r["FromPort"] for r in rules if r["IpRanges"]} == {22}, "only SSH is open")
     check("--dashboard-host=127.0.0.1" in commands[-1], "the dashboard listens on loopback")
-    check("~/.ray/auth_token" in config["file_mounts"], "the nodes get the token")
+    check("copy ~/.ray/auth_token" in commands, "the head gets the token")
     check(not any("ray-wheels" in command for command in commands), "and no nightly Ray")
     cpus, gpus = map(sum, zip(*scalable_workers(config), strict=True))
     check(gpus == 8, f"acnn-ray sees that it can scale to {cpus} CPUs and {gpus} GPUs")

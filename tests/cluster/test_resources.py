@@ -1,18 +1,23 @@
 import json
+from importlib.resources import files
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
 from acnn_ray.distributed.capacity import Node, scalable_workers
 from acnn_ray.distributed.cluster import Size
 from acnn_ray.distributed.resources import refitted, training_workers
 from acnn_ray.learning.settings import Training
 
-AUTOSCALED = {
+DEFAULTS = YAML(typ="safe").load(files("ray.autoscaler") / "local/defaults.yaml")
+AUTOSCALED = DEFAULTS | {
     "cluster_name": "logical",
     "provider": {
-        "type": "fake_multinode",
+        # Its nodes are raylets on the head's machine. Ray's wheel lacks its default settings.
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
