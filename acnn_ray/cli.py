@@ -39,6 +39,9 @@ _events = click.argument("events", nargs=-1, required=True)
 _z_offset = click.option(
     "--z-offset-mm", default=0.0, help="Added to z, to put the liquid surface at 0."
 )
+_validation = click.option(
+    "--validation", help="A validation, for the systematic of the signal efficiency."
+)
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace other results at --out.")
 _on_ray = [
     click.option(
@@ -204,7 +207,7 @@ def validate(**arguments: Any) -> None:
 @commands.command()
 @_study
 @click.option("--evaluation", help="Measured efficiencies.  [default: those that the study quotes]")
-@click.option("--validation", help="A validation, for the systematic of the signal efficiency.")
+@_validation
 @_stage("The folder of the results.")
 def sensitivity(**arguments: Any) -> None:
     """Fit toy spectra for the median half-life limit."""
@@ -216,6 +219,7 @@ def sensitivity(**arguments: Any) -> None:
 @click.option("--data", multiple=True, help="A folder of data; repeatable.")
 @click.option("--model", help="The model folder.")
 @click.option("--evaluation", help="That model's evaluation.")
+@_validation
 @click.option("--unblind", is_flag=True, help="Use the events within 4 sigma of Q.")
 @click.option("--method", help="cls, profile, profile-two-sided, wald or neyman.")
 @_stage("The folder of the results.", required=False)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from acnn_ray.core.errors import InputError, StageError
@@ -93,7 +94,7 @@ def connect() -> None:
     import ray
 
     verbose = log.isEnabledFor(logging.DEBUG)
-    options = {
+    options: dict[str, Any] = {
         "log_to_driver": verbose,
         "logging_level": logging.INFO if verbose else logging.ERROR,
     }
@@ -116,7 +117,7 @@ def _shutdown() -> None:
     ray.shutdown()
 
 
-def _start_private(current: _Session, options: dict[str, object]) -> None:
+def _start_private(current: _Session, options: dict[str, Any]) -> None:
     import ray
     from ray._private import ray_constants
 

@@ -98,7 +98,8 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
                 failure_config=tune.FailureConfig(max_failures=1),
             ),
         )
-    return [_row(result, job) for result in tuner.fit()]
+    results = tuner.fit()
+    return [_row(results[index], job) for index in range(len(results))]
 
 
 def _domain(searched: Range) -> Any:

@@ -18,11 +18,12 @@ def compare(data: Scores, mc: Scores, threshold: float, bins: int) -> dict[str, 
     error = float(np.hypot(data.acceptance_error(threshold), mc.acceptance_error(threshold)))
     spectra = {name: _spectrum(scores, edges) for name, scores in (("data", data), ("mc", mc))}
     return {
+        "threshold": threshold,
         "data_acceptance": kept["data"],
         "mc_acceptance": kept["mc"],
         **with_error("acceptance_difference", (kept["data"] - kept["mc"], error)),
         **goodness_of_fit(data, mc, bins),
-        "spectra": {"edges": edges.tolist(), **spectra},
+        "spectra": {"edges": edges.tolist(), "threshold": threshold, **spectra},
     }
 
 

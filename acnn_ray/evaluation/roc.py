@@ -26,7 +26,8 @@ class Scores:
 
     @cached_property
     def _below(self) -> Array:
-        return np.minimum(np.r_[0, np.cumsum(self.weights)], 1)
+        sums = np.r_[0, np.cumsum(self.weights)]
+        return np.asarray(sums / sums[-1])
 
     @property
     def effective_events(self) -> float:

@@ -50,7 +50,7 @@ class Selection(Settings):
     detector: dict[str, Any] = Field(default_factory=dict)
     """Changes to `detector`, such as this selection's own fiducial volume."""
     signal_like: bool = False
-    """Whether its acceptance difference is the systematic of the signal efficiency."""
+    """If so it is cut at `cut.acceptance`, and gives the systematic of the signal efficiency."""
 
 
 class Validation(Settings):

@@ -1,6 +1,6 @@
 """Which events train, which validate and which are left for the test."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ def among(groups: Groups, ordered: Groups) -> NDArray[np.bool_]:
 
 
 def split_groups(
-    groups: Groups, strata: NDArray[Any], trains: Sequence[bool], split: Split, seed: int
+    groups: Groups, strata: NDArray[Any], trains: Iterable[bool], split: Split, seed: int
 ) -> Seen:
     """Exact shares of each stratum's groups, whatever the order of the events.
 

@@ -25,9 +25,10 @@ def section(folder: Location) -> Section:
             "The signal-like acceptance difference and its error, in quadrature, are "
             f"{percent(summary['efficiency_systematic'])} of the signal efficiency."
         )
-    draw = partial(_spectra, spectra=spectra, threshold=summary["threshold"], data=data)
+    draw = partial(_spectra, spectra=spectra, data=data)
     caption = (
-        "Score spectra of unit area after the traditional cuts. The dashed line is the threshold."
+        "Score spectra of unit area after the traditional cuts. The dashed line is the "
+        "model's threshold or, in a signal-like selection, the one with the same acceptance."
     )
     header = ["Selection", "Data", "MC", "MC acceptance", "Difference", "χ² / ndf", "p"]
     rows = [_row(name, result) for name, result in summary["selections"].items()]
@@ -50,7 +51,7 @@ def _row(name: str, result: dict[str, Any]) -> list[str]:
     ]
 
 
-def _spectra(figure: Figure, spectra: dict[str, Any], threshold: float, data: str) -> None:
+def _spectra(figure: Figure, spectra: dict[str, Any], data: str) -> None:
     grid = figure.subplots(2, len(spectra), sharex=True, height_ratios=(3, 1), squeeze=False)
     for (top, ratio), (name, own) in zip(grid.T, spectra.items(), strict=True):
         edges = np.array(own["edges"])
@@ -60,7 +61,7 @@ def _spectra(figure: Figure, spectra: dict[str, Any], threshold: float, data: st
         )
         top.stairs(mc, edges, color=BLUE, label="simulation", linewidth=1.8)
         top.errorbar(centres, seen, seen_error, fmt="ko", markersize=3.5, label=data)
-        top.axvline(threshold, color=GREY, linestyle="--")
+        top.axvline(own["threshold"], color=GREY, linestyle="--")
         top.set(title=literal(name), yscale="log")
         mc = np.where(mc > 0, mc, np.nan)
         ratio.bar(

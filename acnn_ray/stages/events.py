@@ -1,33 +1,22 @@
 """`simulate` and `import`: chunks in, event shards out."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from acnn_ray.config import Study, StudyArgument, load_study, validated
 from acnn_ray.core.detector import Detector, Sample, completed
 from acnn_ray.core.errors import InputError
-from acnn_ray.core.events import Events
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.core.progress import log
 from acnn_ray.core.tables import write_parquet
 from acnn_ray.distributed import farm
 from acnn_ray.sources import files, simulated
+from acnn_ray.sources.files import Chunk
 from acnn_ray.sources.settings import Input
 from acnn_ray.store import shards
 from acnn_ray.store.folder import stage_folder
 
 _CPU_S_PER_SIMULATED_BYTE, _CPU_S_PER_IMPORTED_BYTE = 6e-8, 2e-8
-
-
-class Chunk(Protocol):
-    @property
-    def rows(self) -> int: ...
-
-    @property
-    def responds(self) -> bool:
-        """Whether reading it with a changed detector gives the same events in that detector."""
-
-    def read(self, detector: Any, seed: int) -> tuple[Events, dict[str, int]]: ...
 
 
 def simulate(
@@ -72,7 +61,7 @@ def import_events(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Turn the user's files into an event folder."""
-    values = {"format": format, "paths": as_paths(paths), "label": label, "source": source}
+    values: dict[str, Any] = {"format": format, "paths": as_paths(paths), "label": label, "source": source}
     values |= {"weight_column": weight_column, "z_offset_mm": z_offset_mm}
     given = validated(Input, values, "import")
     return import_input(given, load_study(study, overrides), out, overwrite)

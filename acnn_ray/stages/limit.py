@@ -24,7 +24,7 @@ from acnn_ray.sensitivity.toys import PART_FILES
 from acnn_ray.sensitivity.workspace import read_workspace
 from acnn_ray.stages.events import as_paths
 from acnn_ray.stages.model import load_model
-from acnn_ray.stages.scoring import scored
+from acnn_ray.stages.scoring import scored, study_for
 from acnn_ray.stages.sensitivity import (
     FIGURES,
     WORKSPACE,
@@ -129,13 +129,14 @@ def _histogram(
 ) -> Floats:
     """Counts by (category, energy bin) of fiducial events that pass the traditional cuts."""
     model = load_model(model_folder)
+    study_for(model, study, ())
     if efficiencies.model not in ("", model.hash):
         raise InputError(
             f"--evaluation measured another model than {model_folder}. Evaluate this one."
         )
     edges = arm.spectra.edges_kev
     histogram = np.zeros((len(efficiencies.edges) + 1, len(edges) - 1))
-    for events in scored(model, nominal_shards(open_events(as_paths(data), model.detector))):
+    for events in scored(model, nominal_shards(open_events(as_paths(data), study.detector)), study):
         if not unblind:
             events = take(events, visible(events, *study.q_and_sigma_kev))
         events = take(events, events["passes_traditional"] & events["fiducial"])

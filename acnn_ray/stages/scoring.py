@@ -11,7 +11,6 @@ from acnn_ray.core.events import Events
 from acnn_ray.distributed import farm
 from acnn_ray.evaluation.working_point import probability
 from acnn_ray.stages.model import Model
-from acnn_ray.stages.model import load_model as open_model  # noqa: F401
 from acnn_ray.store.shards import Shard, files_of
 
 COMMON = (
@@ -47,20 +46,19 @@ def in_roi(events: Events, study: Study) -> NDArray[np.bool_]:
 
 
 def with_scores(model: Model, events: Events, columns: Sequence[str] = ()) -> Events:
-    """The common columns and any of `columns`, with `logit`, `score`, `passes` and `fiducial`."""
+    """The common columns and any of `columns`, with `logit`, `score` and `passes`."""
     logit = model.logits(events)
     score = probability(logit)
     return {name: events[name] for name in (*COMMON, *columns) if name in events} | {
         "logit": logit,
         "score": score,
         "passes": events["passes_traditional"] & (score >= model.threshold),
-        "fiducial": model.detector.in_fiducial(events),
     }
 
 
-def scored(model: Model, shards: Sequence[Shard], columns: Sequence[str] = ()) -> Iterator[Events]:
-    """`with_scores` of each shard."""
-    return over_shards(_scored, model, shards, columns)
+def scored(model: Model, shards: Sequence[Shard], study: Study) -> Iterator[Events]:
+    """`with_scores` of each shard, and whether each event lies in the study's `fiducial` volume."""
+    return over_shards(_scored, model, shards, study)
 
 
 def over_shards(
@@ -79,5 +77,6 @@ def over_shards(
     )
 
 
-def _scored(shard: Shard, model: Model, columns: Sequence[str]) -> Events:
-    return with_scores(model, shard.read(), columns)
+def _scored(shard: Shard, model: Model, study: Study) -> Events:
+    events = shard.read()
+    return with_scores(model, events) | {"fiducial": study.detector.in_fiducial(events)}

@@ -39,12 +39,7 @@ def prepare(study: Study, folders: Sequence[EventFolder], search: bool = False) 
     """For a search, fewer events, and validation events under each variation too."""
     indices = _indices(nominal_shards(folders))
     strata = sorted({stratum for index in indices for stratum in index.strata})
-    for label, name in _CLASSES.items():
-        if label not in [stratum[1] for stratum in strata]:
-            raise InputError(
-                f"The events hold no usable {name}, and training needs both classes. "
-                f"Add events that were simulated, or imported with --label {name}."
-            )
+    _require_both_classes(strata)
     events = concatenate([_numbered(index, strata) for index in indices])
     sources, labels = (np.array(column) for column in zip(*strata, strict=True))
     trains = of_sources({"source": sources, "is_signal": labels}, study.train.sources)
@@ -96,6 +91,15 @@ def _indices(shards: Sequence[Shard]) -> list[ShardIndex]:
 def _numbered(index: ShardIndex, strata: list[tuple[str, int]]) -> dict[str, Any]:
     numbers = np.array([strata.index(stratum) for stratum in index.strata], np.int32)
     return index.events | {"stratum": numbers[index.events["stratum"]]}
+
+
+def _require_both_classes(strata: list[tuple[str, int]]) -> None:
+    for label, name in _CLASSES.items():
+        if label not in [stratum[1] for stratum in strata]:
+            raise InputError(
+                f"The events hold no usable {name}, and training needs both classes. "
+                f"Add events that were simulated, or imported with --label {name}."
+            )
 
 
 def _require(labels: np.ndarray, least: int, split: str) -> None:

@@ -54,7 +54,7 @@ def validate(
         stage_folder(
             out,
             "validate",
-            settings=study.part("detector", "validation") | {"blind": study.q_and_sigma_kev},
+            settings=study.part("detector", "validation", "cut") | {"blind": study.q_and_sigma_kev},
             inputs={"model": loaded.hash} | hashes,
             writes=[SPECTRA],
             overwrite=overwrite,
@@ -81,7 +81,7 @@ def validate(
                 "validation.selections."
             )
         (folder / SPECTRA).write_json(spectra)
-        summary = {"data_is_simulated": simulated, "threshold": loaded.threshold}
+        summary = {"data_is_simulated": simulated}
         signal_like = [results[n] for n in spectra if study.validation.selections[n].signal_like]
         return folder.finish(summary | _systematic(signal_like) | {"selections": results})
 
@@ -124,7 +124,11 @@ def _compared(
         return counts
     data, mc = (Scores.of(sides[side]["score"], sides[side]["weight"]) for side in ("data", "mc"))
     sources = {"mc_sources": np.unique(sides["mc"]["source"]).tolist()}
-    return counts | sources | compare(data, mc, model.threshold, study.validation.bins)
+    # Far below Q the model's own threshold keeps few events, and would probe another part of the
+    # spectrum than it does for the signal. The same acceptance probes the same part.
+    matched = study.validation.selections[name].signal_like
+    threshold = float(mc.threshold(study.cut.acceptance)) if matched else model.threshold
+    return counts | sources | compare(data, mc, threshold, study.validation.bins)
 
 
 def _systematic(results: list[dict[str, Any]]) -> dict[str, float | None]:
@@ -134,9 +138,7 @@ def _systematic(results: list[dict[str, Any]]) -> dict[str, float | None]:
     def relative(result: dict[str, Any]) -> float:
         return float(math.hypot(*(result[key] for key in keys)) / result["mc_acceptance"])
 
-    worst = max(
-        (result for result in results if result["mc_acceptance"]), key=relative, default=None
-    )
+    worst = max(results, key=relative, default=None)
     if worst is None:
         return dict.fromkeys([*keys, "efficiency_systematic"])
     return {key: worst[key] for key in keys} | {"efficiency_systematic": relative(worst)}

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 SMALL = """
@@ -50,3 +52,25 @@ def finished(command, study):
 @pytest.fixture(scope="session")
 def read():
     return lambda file: json.loads(file.read_text())
+
+
+@pytest.fixture(scope="session")
+def as_straxen():
+    """Turns a table of our events into a structured array, with `more` columns by their new names."""
+
+    def convert(table, more):
+        names = {name: name for name in table.column_names if "s2" in name or name == "drift_time"}
+        columns = {new: np.stack(table[old].to_numpy()) for new, old in (names | more).items()}
+        columns["time"] = table["event_id"].to_numpy()
+        events = np.zeros(len(table), [(n, c.dtype, c.shape[1:]) for n, c in columns.items()])
+        for name, column in columns.items():
+            events[name] = column
+        return events
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def array(finished, as_straxen):
+    events = pq.read_table(finished / "events/simulated/shards")
+    return as_straxen(events.take(np.arange(0, len(events), 50)), {})

@@ -38,9 +38,9 @@ def test_the_figures_follow_from_the_stored_scores(finished, read):
     summary = read(finished / "evaluation/summary.json")
     flat = scores[scores.source.isin(["electron", "gamma"])]
     assert summary["auc"] == pytest.approx(roc_auc_score(flat.is_signal, flat.score))
-    roi = scores[
-        (abs(scores.energy_kev - 2457.83) <= 38.81) & scores.fiducial & scores.passes_traditional
-    ]
+    roi = scores[scores.in_roi]
+    assert abs(roi.energy_kev - 2457.83).max() == pytest.approx(2 * 0.0079 * 2457.83, rel=0.01)
+    assert roi.passes_traditional.all()
     assert summary["roi_acceptance"] == pytest.approx(
         roi[roi.source == "0vbb"].passes.mean(), abs=2e-3
     )

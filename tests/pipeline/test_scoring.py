@@ -12,20 +12,6 @@ def joined(folder):
     return np.load(folder / "events_joined.npy", max_header_size=10**6)
 
 
-@pytest.fixture(scope="module")
-def array(finished):
-    """Simulated events as a structured array, as an analyst holds them."""
-    table = pq.read_table(finished / "events/simulated/shards").take(np.arange(0, 21_000, 50))
-    columns = {
-        name: np.stack(table[name].to_numpy()) for name in table.column_names if "s2" in name
-    }
-    columns |= {"drift_time": table["drift_time"].to_numpy(), "time": np.arange(len(table))}
-    events = np.zeros(len(table), [(n, c.dtype, c.shape[1:]) for n, c in columns.items()])
-    for name, column in columns.items():
-        events[name] = column
-    return events
-
-
 @pytest.mark.parametrize(
     "form",
     [

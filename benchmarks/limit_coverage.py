@@ -1,6 +1,6 @@
 """Coverage of the limits on the reference model, scaled from 250 down to 0.5 counts in the ROI.
 
-    python benchmarks/coverage.py [--toys 100000] [--method cls]
+    python benchmarks/limit_coverage.py [--toys 100000] [--method cls]
 
 Prints a row for each background. The exit status is 1 if any point covers less than 89%, or the
 largest signal more than 92%.

@@ -1,0 +1,147 @@
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import strax
+
+import acnn_ray
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def search(finished, study, command):
+    """Six trials. Those with the huge learning rate fail."""
+    out = finished.parent / "search"
+    settings = ["trials=6", "epochs=2", "grace_epochs=1", "events=2000"]
+    settings.append("space.learning_rate={log_uniform: null, choice: [2e-3, 4e-3, 1e30]}")
+    command(
+        "tune",
+        study,
+        finished / "events/simulated",
+        "--out",
+        out,
+        *(f"--set=tune.{s}" for s in settings),
+    )
+    return out
+
+
+def test_a_search_outlives_failed_trials_and_leaves_the_best_as_a_study(search):
+    trials = pq.read_table(search / "trials.parquet").to_pandas()
+    assert len(trials) == 6
+    assert set(trials.status[trials.learning_rate > 1]) == {"failed"}
+    finished = trials[trials.status == "finished"]
+    np.testing.assert_allclose(
+        finished.objective, finished.rejection_at_90 - 2 * finished.worst_shift
+    )
+    best, study = (
+        finished.loc[finished.objective.idxmax()],
+        acnn_ray.load_study(search / "best.yaml"),
+    )
+    assert study.train.augmentation.stretch == best["augmentation.stretch"]
+    assert (study.train.width, study.train.epochs, study.tune.trials) == (best.width, 3, 0)
+    assert len(list(search.glob("experiment/*/events.out.tfevents*"))) >= len(finished)
+    assert "Every trial" in Path(acnn_ray.report(search)["file"]).read_text()
+
+
+@pytest.mark.parametrize("name", ["tune", "score", "sensitivity"])
+def test_a_notebook_runs(name, search, finished, array, tmp_path, monkeypatch):
+    np.save(tmp_path / "events.npy", array)
+    monkeypatch.setenv("ACNN_RAY_SEARCH", str(search))
+    monkeypatch.setenv("ACNN_RAY_MODEL", str(finished / "model"))
+    notebook = nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4)
+    nbclient.execute(notebook, cwd=tmp_path, timeout=300)
+    assert any(
+        "image/png" in output.get("data", {})
+        for cell in notebook.cells
+        for output in cell.get("outputs", [])
+    )
+
+
+def test_the_strax_plugin_gives_the_models_scores(finished, reference, tmp_path):
+    fuse = reference / "straxen/fuse_nt"
+
+    def provider(name):
+        data = np.load(fuse / f"{name}.npy", max_header_size=10**6)
+
+        class Provider(strax.Plugin):
+            depends_on, provides, data_kind, dtype = (), name, "events", data.dtype
+
+            def source_finished(self):
+                return True
+
+            def is_ready(self, chunk_i):
+                return chunk_i == 0
+
+            def compute(self, chunk_i):
+                return self.chunk(
+                    start=int(data["time"][0]), end=int(data["endtime"][-1]), data=data
+                )
+
+        return Provider
+
+    acnn_ray.export(finished / "model", tmp_path / "model.onnx")
+    plugin = runpy.run_path(str(ROOT / "examples/strax_plugin.py"))["EventAcnn"]
+    context = strax.Context(
+        storage=[],
+        register=[provider("event_basics"), provider("event_waveform"), plugin],
+        config={"acnn_model": str(finished / "model"), "acnn_onnx": str(tmp_path / "model.onnx")},
+    )
+    events = np.load(fuse / "events_joined.npy", max_header_size=10**6)
+    expected = acnn_ray.load_model(finished / "model").score(events)
+    np.testing.assert_allclose(
+        context.get_array("1", "event_acnn")["acnn_score"], expected, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("page", ["studies.md", "statistics.md"])
+def test_a_pages_examples_run(page, study, tmp_path):
+    """As written, but for the size of the presets."""
+    text = (ROOT / "docs" / page).read_text()
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.S)
+    assert len(blocks) >= 3
+    shutil.copy(study, tmp_path / "small.yaml")
+    for language, code in blocks:
+        if language == "yaml":
+            (tmp_path / "mine.yaml").write_text(
+                code.replace("extends: quick", "extends: small.yaml")
+            )
+            acnn_ray.load_study(tmp_path / "mine.yaml")
+        else:
+            line = (
+                ["bash", "-ec", code]
+                if language == "sh"
+                else [sys.executable, "-c", f"import acnn_ray\n{code}"]
+            )
+            subprocess.run(line, cwd=tmp_path, env=environment, check=True)
+
+
+def test_every_command_in_the_manual_is_one_that_exists():
+    from acnn_ray.cli import commands
+
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    lines = re.findall(
+        r"acnn-ray (\w+)((?: [^\n`#|]*)?)",
+        "\n".join(re.findall(r"```sh\n(.*?)```", pages.replace("\\\n", ""), re.S)),
+    )
+    assert len(lines) > 15
+    for name, arguments in lines:
+        known = {
+            option for parameter in commands.commands[name].params for option in parameter.opts
+        }
+        assert set(re.findall(r"--[a-z-]+", arguments)) <= known, (name, arguments)
+
+
+def test_the_table_of_keys_is_current():
+    page = runpy.run_path(str(ROOT / "scripts/write_keys.py"))["page"]()
+    assert (ROOT / "docs/keys.md").read_text() == page
