@@ -64,7 +64,10 @@ class Machine:
         (self.disk / "resolv.conf").write_text("nameserver 127.0.0.1\n")
         peers = "".join(f"{_NETWORK}.{n} node{n}\n" for n in range(1, 255))
         (self.disk / "hosts").write_text(f"127.0.0.1 localhost\n127.0.1.1 {name}\n{peers}")
-        mounts = {self.disk / file: f"/etc/{file}" for file in ("resolv.conf", "hosts")}
+        # SSH takes the home folder from this file, and not from $HOME.
+        users = Path("/etc/passwd").read_text().replace(":/root:", f":{self.env['HOME']}:")
+        (self.disk / "passwd").write_text(users)
+        mounts = {self.disk / file: f"/etc/{file}" for file in ("resolv.conf", "hosts", "passwd")}
         mounts |= {self.disk: str(lab.local)}
         steps = [shlex.join(["mount", "--bind", str(a), b]) for a, b in mounts.items()]
         steps += [shlex.join(["mount", "--bind", "/dev/null", str(f)]) for f in lab.hidden]

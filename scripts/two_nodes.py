@@ -28,12 +28,12 @@ except requests.ConnectionError:
 def with_sshd(lab: Lab, name: str, key: Path) -> Machine:
     machine = lab.add(name)
     exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in machine.env.items())
-    (machine.disk / "home/.bashrc").write_text(exports)
+    # For interactive shells alone, as in Debian's own file: Ray sets its workers' PYTHONPATH.
+    (machine.disk / "home/.bashrc").write_text(f"[[ $- == *i* ]] || return\n{exports}")
     options = {
         "HostKey": key,
         "AuthorizedKeysFile": f"{key}.pub",
         "StrictModes": "no",
-        "SetEnv": f"HOME={machine.env['HOME']}",
         "ListenAddress": machine.ip,
     }
     machine.run("sh", "-c", "mount -t tmpfs none /run && mkdir /run/sshd")
