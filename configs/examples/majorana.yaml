@@ -1,5 +1,5 @@
-# The Majorana Demonstrator's data release: single-site against multi-site germanium pulses, as its
-# A vs E cut labels them. Written from the release's layout; it has not been run on the real files.
+# The Majorana Demonstrator's data release: germanium pulses, which are signal when they pass all
+# four pulse-shape cuts. Written from the release's layout; it has not been run on the real files.
 #   acnn-ray import hdf5 TRAINING_FILES... --study configs/examples/majorana.yaml --out events
 #   acnn-ray train configs/examples/majorana.yaml events --out model
 #   acnn-ray evaluate model events --out evaluation
@@ -17,7 +17,7 @@ detector:
 formats:
   hdf5:
     waveform: raw_waveform
-    labels: [psd_label_low_avse]
+    labels: [psd_label_low_avse, psd_label_high_avse, psd_label_dcr, psd_label_lq]
     label_means: signal
     id: id
     energy: energy_label
