@@ -9,8 +9,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "core.errors",
     "StageError": "core.errors",
-    "Study": "config",
-    "load_study": "config",
+    "Study": "study",
+    "load_study": "study",
     "run": "stages.run",
     "simulate": "stages.events",
     "import_events": "stages.events",
@@ -27,7 +27,7 @@ _HOMES = {
     "workspace_limit": "stages.limit",
     "Model": "stages.model",
     "load_model": "stages.model",
-    "read_workspace": "sensitivity.workspace",
+    "read_workspace": "inference.workspace",
 }
 
 

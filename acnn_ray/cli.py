@@ -113,9 +113,9 @@ def run(**arguments: Any) -> None:
 @_set
 def config(**arguments: Any) -> None:
     """Check a study and print it resolved, as YAML."""
-    from acnn_ray.config import to_yaml
+    from acnn_ray.study import to_yaml
 
-    click.echo(to_yaml(acnn_ray.__getattr__("config")(**arguments)), nl=False)
+    click.echo(to_yaml(acnn_ray.config(**arguments)), nl=False)
 
 
 @commands.command()
@@ -211,7 +211,7 @@ def validate(**arguments: Any) -> None:
 @_stage("The folder of the results.")
 def sensitivity(**arguments: Any) -> None:
     """Fit toy spectra for the median half-life limit."""
-    _show(acnn_ray.__getattr__("sensitivity")(**arguments))
+    _show(acnn_ray.sensitivity(**arguments))
 
 
 @commands.command()
@@ -252,7 +252,7 @@ def export(**arguments: Any) -> None:
 @click.argument("folder")
 def report(folder: str) -> None:
     """Write report.html into the folder of a run or of one stage."""
-    _show(acnn_ray.__getattr__("report")(folder))
+    _show(acnn_ray.report(folder))
 
 
 def main(arguments: list[str] | None = None) -> None:

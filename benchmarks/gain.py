@@ -20,10 +20,10 @@ from acnn_ray.core.location import Location
 from acnn_ray.distributed import cluster
 from acnn_ray.evaluation import figures, roc, working_point
 from acnn_ray.evaluation.mismatch import acceptance_shifts
+from acnn_ray.inference.analysis import likelihoods
+from acnn_ray.inference.asimov import asimov_limit
+from acnn_ray.inference.coverage import coverage
 from acnn_ray.learning.splits import Seen, among
-from acnn_ray.sensitivity.analysis import likelihoods
-from acnn_ray.sensitivity.asimov import asimov_limit
-from acnn_ray.sensitivity.coverage import coverage
 from acnn_ray.stages.baselines import Baselines, fit_baselines
 from acnn_ray.stages.evaluate import score_unseen
 from acnn_ray.store.model import read_seen
@@ -64,7 +64,7 @@ def test_events(study, work, geant4):
 
 
 def baseline_cuts(model, folder, study):
-    """The baselines, fitted to the model's training events, with cuts from its validation events."""
+    """The baselines, fitted to the model's training events and cut on its validation events."""
     shards = nominal_shards(open_events([folder / "events/simulated"], study.detector))
     seen = read_seen(Location.of(folder / "model"))
     baselines = fit_baselines(model, shards, seen.train)

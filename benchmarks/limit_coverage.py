@@ -11,12 +11,12 @@ import sys
 
 import numpy as np
 
-from acnn_ray.config import load_study
-from acnn_ray.sensitivity.analysis import analysis
-from acnn_ray.sensitivity.coverage import coverage
-from acnn_ray.sensitivity.likelihood import Likelihood
-from acnn_ray.sensitivity.rules import Procedure
-from acnn_ray.sensitivity.spectra import spectra_of
+from acnn_ray.inference.analysis import analysis
+from acnn_ray.inference.coverage import coverage
+from acnn_ray.inference.likelihood import Likelihood
+from acnn_ray.inference.rules import Procedure
+from acnn_ray.inference.spectra import spectra_of
+from acnn_ray.study import load_study
 
 ROI_COUNTS = (250, 25, 5, 0.5)
 

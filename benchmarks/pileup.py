@@ -24,7 +24,6 @@ import pyarrow.parquet as pq
 from sklearn.metrics import roc_auc_score
 
 import acnn_ray
-from acnn_ray.config import PRESETS, load_study
 from acnn_ray.core.detector import Sample, completed
 from acnn_ray.core.events import concatenate, take
 from acnn_ray.core.location import Location
@@ -32,6 +31,7 @@ from acnn_ray.detectors.pulse.simulation import record
 from acnn_ray.sources.simulated import list_chunks
 from acnn_ray.store.model import read_seen
 from acnn_ray.store.shards import nominal_shards, open_events
+from acnn_ray.study import PRESETS, load_study
 
 CLOSE = "pileup:5-100"
 ROCKET_VIEWS = {"minirocket": slice(0, 1000), "minirocket_on_the_pulse": slice(250, 450)}

@@ -20,12 +20,12 @@ import numpy as np
 import pyhf
 from scipy.optimize import brentq
 
-from acnn_ray.config import load_study
-from acnn_ray.sensitivity.analysis import analysis
-from acnn_ray.sensitivity.likelihood import Likelihood
-from acnn_ray.sensitivity.rules import asymptotic_rule
-from acnn_ray.sensitivity.spectra import spectra_of
-from acnn_ray.sensitivity.workspace import from_workspace, read_workspace
+from acnn_ray.inference.analysis import analysis
+from acnn_ray.inference.likelihood import Likelihood
+from acnn_ray.inference.rules import asymptotic_rule
+from acnn_ray.inference.spectra import spectra_of
+from acnn_ray.inference.workspace import from_workspace, read_workspace
+from acnn_ray.study import load_study
 
 BASELINE = Path(__file__).parent / "baselines/plain_toys.py"
 

@@ -6,7 +6,7 @@ from typing import get_origin
 
 from pydantic import BaseModel
 
-from acnn_ray.config import Study, models_in
+from acnn_ray.study import Study, models_in
 
 PAGE = Path(__file__).parents[1] / "docs/keys.md"
 HEAD = """# Every key of a study

@@ -1,6 +1,6 @@
 """What an evaluation hands to the likelihood: how ROI events fall into the score's categories."""
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from acnn_ray.core.settings import Settings
 
@@ -16,7 +16,7 @@ class Shares(Settings):
     """(sum of weights)^2 / sum of squared weights."""
     made_of: tuple[str, ...]
     """The sources of the events."""
-    varied: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {}
+    varied: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = Field(default_factory=dict)
     """For each systematic, the shares at -1 sigma and at +1 sigma."""
 
 

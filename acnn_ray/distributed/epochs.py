@@ -42,7 +42,10 @@ def run_epochs(
     for epoch, schedule in zip(epochs, schedules, strict=True):
         start = time.perf_counter()
         losses = [_learn(learner, plan, b, next(fed)) for b in schedule if b.stream == TRAIN]
-        record: Record = {"epoch": epoch + 1, "train_loss": float(np.mean(learner.gathered(losses)))}
+        record: Record = {
+            "epoch": epoch + 1,
+            "train_loss": float(np.mean(learner.gathered(losses))),
+        }
         record |= _validate(learner, [b for b in schedule if b.stream != TRAIN], fed, record)
         checkpoint.weights = learner.network.weights()
         record["workers"] = learner.gathered(_worker(learner, checkpoint))

@@ -11,7 +11,6 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from acnn_ray.config import assigned
 from acnn_ray.core import seeds
 from acnn_ray.core.location import Location
 from acnn_ray.core.progress import log
@@ -23,6 +22,7 @@ from acnn_ray.distributed.train import train_on_ray
 from acnn_ray.learning.settings import Range, Search, Training
 from acnn_ray.store.checkpoint import Checkpoint, read_history
 from acnn_ray.store.folder import STARTED, digest
+from acnn_ray.study import assigned
 
 EXPERIMENT, TRIALS = "experiment", "trials"
 OBJECTIVE = "objective"

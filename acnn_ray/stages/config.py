@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from acnn_ray.config import StudyArgument, load_study
+from acnn_ray.study import StudyArgument, load_study
 
 
 def config(study: StudyArgument, *, overrides: Sequence[str] = ()) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from acnn_ray.config import Study, StudyArgument
 from acnn_ray.core.efficiencies import MIN_ROI_EVENTS
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import (
@@ -35,6 +34,7 @@ from acnn_ray.stages.model import Model, load_model
 from acnn_ray.store.folder import StageFolder, stage_folder
 from acnn_ray.store.model import read_seen
 from acnn_ray.store.shards import NOMINAL, Shard, nominal_shards, open_events, varied_shards
+from acnn_ray.study import Study, StudyArgument
 
 EFFICIENCIES, CURVES, SCORES = "efficiencies.json", "curves.json", "scores.parquet"
 _MIN_EVENTS = 10

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from acnn_ray.config import Study, StudyArgument, load_study, validated
 from acnn_ray.core.detector import Detector, Sample, completed
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.location import Location, PathArgument
@@ -15,6 +14,7 @@ from acnn_ray.sources.files import Chunk
 from acnn_ray.sources.settings import Input
 from acnn_ray.store import shards
 from acnn_ray.store.folder import stage_folder
+from acnn_ray.study import Study, StudyArgument, load_study, validated
 
 _CPU_S_PER_SIMULATED_BYTE, _CPU_S_PER_IMPORTED_BYTE = 6e-8, 2e-8
 
@@ -61,7 +61,12 @@ def import_events(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Turn the user's files into an event folder."""
-    values: dict[str, Any] = {"format": format, "paths": as_paths(paths), "label": label, "source": source}
+    values: dict[str, Any] = {
+        "format": format,
+        "paths": as_paths(paths),
+        "label": label,
+        "source": source,
+    }
     values |= {"weight_column": weight_column, "z_offset_mm": z_offset_mm}
     given = validated(Input, values, "import")
     return import_input(given, load_study(study, overrides), out, overwrite)

@@ -5,23 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from acnn_ray.config import Study, load_study
 from acnn_ray.core.efficiencies import Efficiencies
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import take
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.core.progress import log
 from acnn_ray.distributed import cluster
-from acnn_ray.sensitivity import bands
-from acnn_ray.sensitivity.analysis import Analysis, Classifier, analysis
-from acnn_ray.sensitivity.arrays import Flags, Floats
-from acnn_ray.sensitivity.blinding import blind_window_kev, visible
-from acnn_ray.sensitivity.observed import Observation, observe
-from acnn_ray.sensitivity.projection import background_rows, category_counts
-from acnn_ray.sensitivity.rules import Procedure
-from acnn_ray.sensitivity.spectra import REFERENCE_HALF_LIFE_YR, SIGNAL, bins_touching, spectra_of
-from acnn_ray.sensitivity.toys import PART_FILES
-from acnn_ray.sensitivity.workspace import read_workspace
+from acnn_ray.inference import bands
+from acnn_ray.inference.analysis import Analysis, Classifier, analysis
+from acnn_ray.inference.arrays import Flags, Floats
+from acnn_ray.inference.blinding import blind_window_kev, visible
+from acnn_ray.inference.observed import Observation, observe
+from acnn_ray.inference.projection import background_rows, category_counts
+from acnn_ray.inference.rules import Procedure
+from acnn_ray.inference.spectra import REFERENCE_HALF_LIFE_YR, SIGNAL, bins_touching, spectra_of
+from acnn_ray.inference.toys import PART_FILES
+from acnn_ray.inference.workspace import read_workspace
 from acnn_ray.stages.events import as_paths
 from acnn_ray.stages.model import load_model
 from acnn_ray.stages.scoring import scored, study_for
@@ -36,6 +35,7 @@ from acnn_ray.stages.sensitivity import (
 )
 from acnn_ray.store.folder import digest, stage_folder
 from acnn_ray.store.shards import nominal_shards, open_events
+from acnn_ray.study import Study, load_study
 
 Where = PathArgument | Location
 # The expected limits of a workspace take as many toys as fit in about this time.

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acnn_ray.config import Study, study_from_json
 from acnn_ray.core.detector import Detector, Inputs
 from acnn_ray.core.events import OK, Events, concatenate, count, take
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.evaluation.working_point import probability
 from acnn_ray.store.checkpoint import Arrays
 from acnn_ray.store.model import read_model
+from acnn_ray.study import Study, study_from_json
 
 if TYPE_CHECKING:
     from acnn_ray.learning.networks import Classifier

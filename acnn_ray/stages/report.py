@@ -20,7 +20,7 @@ _PARTS = {
 
 def report(folder: PathArgument | Location) -> dict[str, Any]:
     """Write `report.html`, and its figures as PDF, into the folder of a run or of one stage."""
-    from acnn_ray.report import page
+    from acnn_ray.reporting import page
 
     location = Location.of(folder)
     manifest = read_manifest(location, *_STAGES)
@@ -32,7 +32,7 @@ def report(folder: PathArgument | Location) -> dict[str, Any]:
 
 
 def write_report(folder: Location, summary: dict[str, Any]) -> None:
-    from acnn_ray.report import page
+    from acnn_ray.reporting import page
 
     stages = {stage: folder / name for name, stage in _PARTS.items() if summary[name]}
     page.write(folder, summary["name"], stages, summary)

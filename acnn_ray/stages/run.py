@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from acnn_ray.config import Study, StudyArgument, load_study
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.core.progress import log
@@ -19,6 +18,7 @@ from acnn_ray.stages.train import train, training_settings
 from acnn_ray.stages.tune import tune
 from acnn_ray.stages.validate import NothingToCompare, validate
 from acnn_ray.store.folder import StageFolder, discard, stage_folder
+from acnn_ray.study import Study, StudyArgument, load_study
 
 SUBMISSION = "submission.csv"
 _OPTIONAL = ("tune", "validation", "sensitivity")

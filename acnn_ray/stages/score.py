@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from acnn_ray.config import Study, StudyArgument, validated
 from acnn_ray.core.detector import completed
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import OK, Events, concatenate, count, tally
@@ -23,6 +22,7 @@ from acnn_ray.stages.model import Model, load_model
 from acnn_ray.store import score_file
 from acnn_ray.store.folder import MANIFEST, STARTED
 from acnn_ray.store.shards import Shard, nominal_shards, open_events
+from acnn_ray.study import Study, StudyArgument, validated
 
 _COLUMNS = ("event_id", "score", "passes_traditional", "passes", "status", "source")
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from acnn_ray.config import Study, StudyArgument, load_study
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import Events
 from acnn_ray.distributed import farm
 from acnn_ray.evaluation.working_point import probability
 from acnn_ray.stages.model import Model
 from acnn_ray.store.shards import Shard, files_of
+from acnn_ray.study import Study, StudyArgument, load_study
 
 COMMON = (
     "event_id",

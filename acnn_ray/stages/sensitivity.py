@@ -7,20 +7,20 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from acnn_ray.config import Study, load_study
 from acnn_ray.core.efficiencies import MIN_ROI_EVENTS, Efficiencies
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.core.progress import log
 from acnn_ray.distributed import cluster, farm
-from acnn_ray.sensitivity.analysis import Classifier, analysis
-from acnn_ray.sensitivity.categories import plain_cut
-from acnn_ray.sensitivity.projection import WITH, WITHOUT, project
-from acnn_ray.sensitivity.rules import Farm, Procedure
-from acnn_ray.sensitivity.settings import Sensitivity
-from acnn_ray.sensitivity.spectra import spectra_of
-from acnn_ray.sensitivity.toys import PART_FILES
+from acnn_ray.inference.analysis import Classifier, analysis
+from acnn_ray.inference.categories import plain_cut
+from acnn_ray.inference.projection import WITH, WITHOUT, project
+from acnn_ray.inference.rules import Farm, Procedure
+from acnn_ray.inference.settings import Sensitivity
+from acnn_ray.inference.spectra import spectra_of
+from acnn_ray.inference.toys import PART_FILES
 from acnn_ray.store.folder import SUMMARY, StageFolder, digest, read_manifest, stage_folder
+from acnn_ray.study import Study, load_study
 
 EFFICIENCIES, WORKSPACE, FIGURES = "efficiencies.json", "workspace.json", "figures.json"
 WORKSPACE_WITHOUT = "workspace_without.json"

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from acnn_ray.config import Study, StudyArgument, load_study
 from acnn_ray.core.efficiencies import MIN_ROI_EVENTS
 from acnn_ray.core.errors import StageError
 from acnn_ray.core.events import BACKGROUND, SIGNAL, Events, concatenate, of_sources, take, usable
@@ -25,6 +24,7 @@ from acnn_ray.store.checkpoint import CHECKPOINT, HISTORY, Checkpoint
 from acnn_ray.store.folder import StageFolder, stage_folder
 from acnn_ray.store.model import MODEL_FILES, StoredModel, write_model
 from acnn_ray.store.shards import EventFolder, Shard, files_of, nominal_shards, open_events
+from acnn_ray.study import Study, StudyArgument, load_study
 
 
 def train(

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from acnn_ray.config import Study
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import BACKGROUND, SIGNAL, concatenate, of_sources
 from acnn_ray.core.progress import log
@@ -21,6 +20,7 @@ from acnn_ray.store.shards import (
     nominal_shards,
     varied_shards,
 )
+from acnn_ray.study import Study
 
 _MIN_TRAINING_EVENTS, _MIN_VALIDATION_EVENTS = 50, 10
 _MAX_EVENTS_VALIDATED_EACH_EPOCH = 200_000

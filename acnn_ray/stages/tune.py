@@ -6,7 +6,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from acnn_ray.config import StudyArgument, load_study, to_yaml
 from acnn_ray.core.errors import InputError, StageError
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.distributed import cluster
@@ -15,6 +14,7 @@ from acnn_ray.stages.events import as_paths
 from acnn_ray.stages.train import training_settings
 from acnn_ray.store.folder import stage_folder
 from acnn_ray.store.shards import files_of, nominal_shards, open_events
+from acnn_ray.study import StudyArgument, load_study, to_yaml
 
 BEST, TABLE = "best.yaml", "trials.parquet"
 _DEFAULT_TRIALS = 16

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from acnn_ray.config import Study, StudyArgument
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import Events, concatenate, take
 from acnn_ray.core.location import Location, PathArgument
 from acnn_ray.distributed import cluster
 from acnn_ray.evaluation.agreement import compare
 from acnn_ray.evaluation.roc import Scores
+from acnn_ray.inference.blinding import visible
 from acnn_ray.learning.splits import Seen
-from acnn_ray.sensitivity.blinding import visible
 from acnn_ray.stages import scoring
 from acnn_ray.stages.events import as_paths
 from acnn_ray.stages.model import Model, load_model
 from acnn_ray.store.folder import stage_folder
 from acnn_ray.store.model import read_seen
 from acnn_ray.store.shards import EventFolder, Shard, nominal_shards, open_events
+from acnn_ray.study import Study, StudyArgument
 
 SPECTRA = "spectra.json"
 _MIN_EVENTS = 30

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from acnn_ray.config import PRESETS, load_study, to_yaml
 from acnn_ray.core.errors import InputError
+from acnn_ray.study import PRESETS, load_study, to_yaml
 
 CLEAN = "extends: quick\nseed: 3\ntrain:\n  learning_rate: 1e-3\n  epochs: 2\n"
 
@@ -88,7 +88,8 @@ def test_overrides_reach_nested_keys_lists_and_dotted_names():
 
 
 def test_a_range_replaces_an_inherited_one_of_another_kind(tmp_path):
-    text = "extends: quick\ntune: {space: {learning_rate: {log_uniform: null, choice: [0.1]}, width: null}}"
+    text = "extends: quick\ntune:\n  space:\n    width: null\n"
+    text += "    learning_rate: {log_uniform: null, choice: [0.1]}"
     space = load_study(study_in(tmp_path, text)).tune.ranges
     assert space["learning_rate"].extremes == (0.1,)
     assert "width" not in space

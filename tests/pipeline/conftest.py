@@ -12,8 +12,8 @@ name: "<b>small</b> & $x_1$"
 samples:
   - {source: electron, events: 9000}
   - {source: gamma, events: 9000}
-  - {source: 0vbb, events: 1500, fiducial: true, traditional: true, energy_kev: [2400, 2516], varied: true}
-  - {source: "gamma:2447.7", events: 1500, fiducial: true, traditional: true, energy_kev: [2400, 2516]}
+  - &roi {source: 0vbb, events: 1500, fiducial: true, traditional: true, varied: true}
+  - {<<: *roi, source: "gamma:2447.7", energy_kev: [2400, 2516], varied: false}
 train: {epochs: 3, batch_size: 128}
 validation: {events: 300}
 sensitivity: {toys: 500, coverage_toys: 100}
@@ -56,7 +56,7 @@ def read():
 
 @pytest.fixture(scope="session")
 def as_straxen():
-    """Turns a table of our events into a structured array, with `more` columns by their new names."""
+    """Turns a table of events into a structured array, with `more` columns by their new names."""
 
     def convert(table, more):
         names = {name: name for name in table.column_names if "s2" in name or name == "drift_time"}

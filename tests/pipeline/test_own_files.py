@@ -129,5 +129,5 @@ def test_the_cuore_release_gives_a_submission_in_file_order(release, command, re
         release / "out/model", release / "shuffled.h5", release / "a.npy", challenge=True
     )
     np.testing.assert_allclose(np.load(release / "a.npy"), submission[order], atol=1e-5)
-    with pytest.raises(acnn_ray.InputError, match="10000|10,000"):
+    with pytest.raises(acnn_ray.InputError, match=r"10,?000"):
         acnn_ray.load_model(release / "out/model").score(np.ones((3, 500)))

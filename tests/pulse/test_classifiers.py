@@ -4,7 +4,6 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from acnn_ray.config import PRESETS, load_study
 from acnn_ray.core.detector import Layout, Sample
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import concatenate
@@ -12,6 +11,7 @@ from acnn_ray.detectors.pulse.settings import PulseDetector
 from acnn_ray.learning import prediction
 from acnn_ray.learning.pulse_network import PulseNetwork
 from acnn_ray.learning.training import Learner
+from acnn_ray.study import PRESETS, load_study
 
 COARSE = PulseDetector(
     samples=500, sample_ms=20, baseline_samples=125, trigger_sample=150, decimation=1

@@ -1,0 +1,203 @@
+"""The report's section on the classifier: inputs, scores, ROC and efficiencies."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from acnn_ray.core.location import Location
+from acnn_ray.reporting.parts import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    VERMILION,
+    Plot,
+    Section,
+    Table,
+    literal,
+    percent,
+)
+from acnn_ray.store.folder import SUMMARY
+
+_COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
+_SETS = {"overall": "all test events", "roi": "the ROI, after the traditional cuts"}
+
+
+def section(folder: Location) -> Section:
+    summary, curves = (folder / SUMMARY).read_json(), (folder / "curves.json").read_json()
+    headlines = [(_auc(summary, "auc"), "AUC on all test events")]
+    if "roi" in curves["sets"]:
+        headlines.append(
+            (_share(summary, "roi_rejection_at_90"), "ROI rejection at 90% acceptance")
+        )
+    else:
+        headlines.append((_share(summary, "rejection_at_90"), "rejection at 90% acceptance"))
+    caption = (
+        "Network inputs of four test events, coloured by how much each sample sways the score."
+    )
+    plots = [Plot("saliency", caption, partial(_examples, examples=curves["examples"]), (11, 5.2))]
+    for name, own in curves["sets"].items():
+        edges = curves["edges"] if name == "roi" else []
+        draw = partial(_scores, curves=own, threshold=summary["threshold"], edges=edges)
+        plots.append(Plot(f"scores-{name}", f"Scores of {_SETS[name]}.", draw))
+        plots.append(
+            Plot(f"roc-{name}", f"ROC curves for {_SETS[name]}.", partial(_roc, roc=own["roc"]))
+        )
+    for name, own in curves["sets"].items():
+        caption = (
+            f"Signal acceptance (solid) and background rejection (dashed) for {_SETS[name]}. "
+            "Each baseline is cut where it keeps as much signal as the network."
+        )
+        if own["profiles"]:
+            plots.append(
+                Plot(
+                    f"profiles-{name}",
+                    caption,
+                    partial(_profiles, profiles=own["profiles"]),
+                    (11, 3.8),
+                )
+            )
+    tables = [_merits(summary, "roi" in curves["sets"])]
+    if summary["acceptance_shifts"]:
+        tables.append(_shifts(summary))
+    return Section("Classifier", _paragraphs(summary), plots, tables, headlines)
+
+
+def _auc(figures: dict[str, Any], key: str) -> str:
+    return f"{figures[key]:.4f} ± {figures[f'{key}_error']:.4f}"
+
+
+def _share(figures: dict[str, Any], key: str) -> str:
+    return percent(figures[key], figures[f"{key}_error"])
+
+
+def _paragraphs(summary: dict[str, Any]) -> list[str]:
+    def listed(events: dict[str, dict[str, int]]) -> str:
+        return " against ".join(
+            " + ".join(f"{n:,} {source}" for source, n in sources.items()) or "no events"
+            for sources in events.values()
+        )
+
+    lines = [
+        f"Test events: {listed(summary['events'])}. {summary['skipped']['seen']:,} events that the "
+        f"model saw were skipped. Accuracy at a score of 0.5 is {_share(summary, 'accuracy')}."
+    ]
+    if summary["roi_kev"]:
+        low, high = summary["roi_kev"]
+        lines.append(
+            f"In the ROI ({low:.0f} to {high:.0f} keV, in the fiducial volume, after the "
+            f"traditional cuts): {listed(summary['roi_events'])}."
+        )
+    if summary["roi_acceptance"] is not None:
+        lines[-1] += (
+            f" The model's threshold keeps {_share(summary, 'roi_acceptance')} of the signal and "
+            f"rejects {_share(summary, 'roi_rejection')} of the background."
+        )
+    return lines
+
+
+def _merits(summary: dict[str, Any], has_roi: bool) -> Table:
+    columns = {"auc": "AUC", "rejection_at_90": "Rejection at 90% acceptance"}
+    columns |= (
+        {"roi_auc": "ROI AUC", "roi_rejection_at_90": "ROI rejection"}
+        if has_roi
+        else {"fpr_at_90_tpr": "Signal lost at 90% rejection"}
+    )
+    rows = [
+        [name.replace("_", " "), *((_auc if "auc" in key else _share)(own, key) for key in columns)]
+        for name, own in ({"network": summary} | summary["baselines"]).items()
+    ]
+    caption = "The network and the baselines on the same events, with statistical errors."
+    return Table(caption, ["Classifier", *columns.values()], rows)
+
+
+def _shifts(summary: dict[str, Any]) -> Table:
+    ways = {True: "distorted waveforms (a stand-in)", False: "simulated again"}
+    rows = [
+        [
+            name.replace("_", " "),
+            f"{100 * shift:+.2f}",
+            ways[name in summary["variations_by_distortion"]],
+        ]
+        for name, shift in summary["acceptance_shifts"].items()
+    ]
+    caption = "How the signal's acceptance moves under each systematic."
+    return Table(caption, ["Variation", "Shift (points)", "Events"], rows)
+
+
+def _examples(figure: Figure, examples: list[dict[str, Any]]) -> None:
+    grid = figure.subplots(2, 2)
+    for axes, example in zip(grid.flat, examples, strict=True):
+        waveform, saliency = np.array(example["waveform"]), np.array(example["saliency"])
+        unit, ns = ("ms", 1e6) if len(waveform) * example["dt_ns"] > 1e7 else ("µs", 1e3)
+        time = np.arange(len(waveform)) * example["dt_ns"] / ns
+        points = np.c_[time, waveform]
+        line = LineCollection(
+            list(np.stack([points[:-1], points[1:]], axis=1)),
+            cmap="plasma",
+            linewidth=2.2,
+            capstyle="round",
+        )
+        line.set_array(saliency[:-1])
+        line.set_clim(0, 1)
+        axes.add_collection(line)
+        axes.autoscale()
+        # A long window is mostly padding.
+        filled = np.flatnonzero(waveform)
+        axes.set_xlim(time[max(filled[0] - 20, 0)], time[min(filled[-1] + 20, len(time) - 1)])
+        kind = "signal" if example["is_signal"] else "background"
+        axes.set_title(
+            f"{literal(example['source'])} ({kind}): score {example['score']:.3f}", fontsize=11
+        )
+        axes.set(xlabel=f"Time ({unit})", ylabel="Normalised amplitude")
+    figure.colorbar(line, ax=grid, label="Relative saliency")
+
+
+def _scores(figure: Figure, curves: dict[str, Any], threshold: float, edges: list[float]) -> None:
+    axes = figure.subplots()
+    for shares, colour, label in zip(
+        curves["scores"], (BLUE, VERMILION), ("signal", "background"), strict=True
+    ):
+        axes.stairs(shares, curves["score_edges"], color=colour, label=label, linewidth=1.8)
+    for number, edge in enumerate(edges if len(edges) > 1 else []):
+        axes.axvline(edge, color=GREY, linewidth=0.5, label=None if number else "category edges")
+    axes.axvline(threshold, color=GREY, linestyle="--", label="threshold")
+    axes.set(xlabel="Score", ylabel="Share of events", yscale="log", xlim=(0, 1))
+    figure.legend(loc="outside upper center", ncols=4)
+
+
+def _roc(figure: Figure, roc: dict[str, list[list[float]]]) -> None:
+    axes = figure.subplots()
+    for (name, (signal, background)), colour in zip(roc.items(), _COLOURS, strict=False):
+        axes.plot(
+            background,
+            signal,
+            color=colour,
+            label=name.replace("_", " "),
+            zorder=3 if colour == BLUE else 2,
+        )
+    axes.axhline(0.9, color=GREY, linestyle=":", label="90% acceptance")
+    axes.set(
+        xlabel="Background acceptance", ylabel="Signal acceptance", xlim=(-0.01, 1), ylim=(0, 1.01)
+    )
+    axes.legend(loc="lower right")
+
+
+def _profiles(figure: Figure, profiles: dict[str, Any]) -> None:
+    row = figure.subplots(1, len(profiles), sharey=True, squeeze=False)[0]
+    handles = {}
+    for axes, (label, classifiers) in zip(row, profiles.items(), strict=True):
+        for (name, own), colour in zip(classifiers.items(), _COLOURS, strict=False):
+            for kind, style in (("background", "s--"), ("signal", "o-")):
+                if own[kind]:
+                    x, kept, error = np.transpose(own[kind])
+                    y = kept if kind == "signal" else 1 - kept
+                    bars = axes.errorbar(x, y, error, fmt=style, color=colour, markersize=4)
+                    handles[name.replace("_", " ")] = bars.lines[0]
+        axes.set(xlabel=label)
+    row[0].set(ylabel="Acceptance or rejection", ylim=(0, 1.03))
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=4)

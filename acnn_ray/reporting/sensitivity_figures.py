@@ -1,0 +1,180 @@
+"""The figures of a sensitivity study and of an observed limit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from acnn_ray.reporting.parts import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, literal
+
+Json = dict[str, Any]
+
+ARMS = {"without": (GREY, "Without the classifier"), "with": (BLUE, "With the classifier")}
+_COMPONENT_COLOURS = (ORANGE, SKY, GREEN, PURPLE)
+_MOST_COMPONENTS, _MOST_NUISANCES = 8, 14
+
+
+def _floats(values: Sequence[float | None]) -> np.ndarray:
+    return np.array(values, float)
+
+
+def _percent(value: float, _: float) -> str:
+    return f"{round(100 * value, 6):g}%"
+
+
+def _components(axes: Axes, figures: Json) -> np.ndarray:
+    """Draws the largest backgrounds, and returns the sum of all."""
+    edges, parts = figures["edges_kev"], figures["backgrounds"]
+    total = np.sum(list(parts.values()), axis=0)
+    largest = sorted(parts, key=lambda name: -sum(parts[name]))[:_MOST_COMPONENTS]
+    for i, name in enumerate(largest if len(parts) > 1 else ()):
+        style: Json = {"color": _COMPONENT_COLOURS[i % 4], "ls": "-" if i < 4 else "--", "lw": 1}
+        axes.stairs(parts[name], edges, baseline=None, label=literal(name), **style)
+    axes.stairs(total, edges, baseline=None, color="black", lw=1.5, label="All backgrounds")
+    axes.set(yscale="log", xlim=(edges[0], edges[-1]))
+    axes.set_ylabel(f"Counts per {edges[1] - edges[0]:.3g} keV")
+    return total
+
+
+def spectrum(figure: Figure, figures: Json, mu: float, signal_label: str) -> None:
+    axes, edges = figure.subplots(), figures["edges_kev"]
+    total, signal = _components(axes, figures), mu * _floats(figures["signal"])
+    if after := figures.get("background_after_cut"):
+        axes.stairs(after, edges, baseline=None, color=BLUE, lw=1.5, label="All, after the cut")
+    axes.stairs(signal, edges, baseline=None, color=VERMILION, lw=2, label=signal_label)
+    axes.axvspan(*figures["roi_kev"], color=GREY, alpha=0.1, lw=0, label="ROI")
+    top = max(total.max(), signal.max())
+    axes.set(xlabel="Reconstructed energy (keV)", ylim=(top * 2e-5, top * 2))
+    figure.legend(loc="outside right center", frameon=False, fontsize="small")
+
+
+def fitted_spectrum(figure: Figure, figures: Json) -> None:
+    axes, below = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    edges, is_open = _floats(figures["edges_kev"]), np.array(figures["open"])
+    total, signal = _components(axes, figures), _floats(figures["signal"])
+    if signal.sum() > 1e-6:
+        axes.stairs(signal, edges, baseline=None, color=VERMILION, lw=2, label="Fitted signal")
+        axes.stairs(total + signal, edges, baseline=None, color=BLUE, label="Whole fit")
+    energy, counts = ((edges[1:] + edges[:-1]) / 2)[is_open], _floats(figures["observed"])[is_open]
+    axes.errorbar(energy, counts, np.sqrt(counts), fmt="k.", ms=4, lw=0.7, label="Data")
+    if not is_open.all():
+        window = edges[:-1][~is_open][0], edges[1:][~is_open][-1]
+        axes.axvspan(*window, color=GREY, alpha=0.15, lw=0, label="Blinded")
+        below.axvspan(*window, color=GREY, alpha=0.15, lw=0)
+    fit, top = np.maximum(total + signal, 1e-12)[is_open], max(counts.max(), total.max(), 1)
+    axes.set_ylim(min(0.1, top / 100), top * 2)
+    below.axhline(0, color=GREY, lw=0.8)
+    below.plot(energy, (counts - fit) / np.sqrt(fit), "k.", ms=4)
+    below.set(xlabel="Reconstructed energy (keV)", ylabel=r"(data $-$ fit) / $\sqrt{\rm fit}$")
+    figure.legend(loc="outside right center", frameon=False, fontsize="small")
+
+
+def categories(figure: Figure, counts: Json, mu: float, signal_label: str) -> None:
+    axes, place = figure.subplots(), np.arange(len(counts["background"]))
+    axes.bar(place - 0.2, counts["background"], 0.4, color=GREY, label="Background")
+    axes.bar(place + 0.2, mu * _floats(counts["signal"]), 0.4, color=VERMILION, label=signal_label)
+    if observed := counts.get("observed"):
+        axes.errorbar(place, observed, np.sqrt(observed), fmt="ko", label="Data")
+    axes.set(xlabel="Score category, from background-like to signal-like", xticks=place)
+    axes.set_ylabel("Counts near Q")
+    axes.set_yscale("symlog", linthresh=1)
+    axes.set_ylim(0, 2 * axes.get_ylim()[1])
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+
+
+def toy_limits(figure: Figure, limits: Json, lines: Json, reference_yr: float) -> None:
+    """`lines` holds a limit to mark for each ensemble, and perhaps an `observed` one."""
+    axes = figure.subplots()
+    for name, counts in limits["counts"].items():
+        colour, label = ARMS.get(name, (BLUE, "Background-only toys"))
+        axes.stairs(counts, limits["edges_mu"], color=colour, lw=1.5, label=label)
+        axes.stairs(counts, limits["edges_mu"], color=colour, fill=True, alpha=0.12)
+        axes.axvline(lines[name], color=colour, ls="--", lw=1)
+    if lines.get("observed") is not None:
+        axes.axvline(lines["observed"], color=VERMILION, lw=2, label="Observed")
+    unit = f"$10^{{{-np.log10(reference_yr):.0f}}}$ per yr"
+    axes.set(xlabel=f"Upper limit on 1 / half-life ({unit})", ylabel="Toys")
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+
+
+def exposure(figure: Figure, figures: Json, summary: Json) -> None:
+    axes = figure.subplots()
+    for name, scan in figures["exposure"].items():
+        colour, label = ARMS[name]
+        mass, half_life = scan["exposure_kg_yr"], _floats(scan["half_life_yr"])
+        axes.plot(mass, half_life, color=colour, ls=":")
+        axes.plot(mass, np.where(scan["few_counts"], np.nan, half_life), color=colour, label=label)
+        axes.plot(summary["exposure_kg_yr"], summary[f"half_life_yr_{name}"], "o", color=colour)
+    for limit in figures["published"]:
+        axes.axhline(limit["half_life_yr"], color=ORANGE, lw=0.9, ls="--")
+        axes.annotate(
+            literal(limit["name"]),
+            (0.01, limit["half_life_yr"]),
+            xycoords=axes.get_yaxis_transform(),
+            xytext=(0, 2),
+            textcoords="offset points",
+            fontsize="small",
+        )
+    axes.set(xscale="log", yscale="log", xlabel="Exposure (kg yr)")
+    axes.set_ylabel(f"Median limit on the {literal(summary['isotope'])} half-life (yr)")
+    axes.margins(x=0, y=0.08)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+
+
+def cut_scan(figure: Figure, rows: list[Json], summary: Json) -> None:
+    axes, acceptance = figure.subplots(), [row["signal_acceptance"] for row in rows]
+    axes.plot(acceptance, _floats([r["gain"] for r in rows]), color=BLUE, label="Likelihood")
+    counting = [row["counting_gain"] for row in rows]
+    axes.plot(acceptance, counting, color=GREY, ls="--", label=r"Counting, $S/\sqrt{B}$")
+    if summary["asimov_gain"] is not None:
+        label = "The categories in use" if summary["categories"] else "The cut in use"
+        axes.axhline(summary["asimov_gain"], color=VERMILION, lw=1, label=label)
+    axes.set(xlabel="Signal acceptance of a single cut", ylabel="Gain in half-life")
+    axes.xaxis.set_major_formatter(_percent)
+    axes.yaxis.set_major_formatter(_percent)
+    axes.legend(frameon=False)
+
+
+def constraint_scan(figure: Figure, scan: Json, counting_gain: float) -> None:
+    axes, constraints = figure.subplots(), scan["constraint"]
+    names = [{None: "free", 0: "fixed"}.get(c) or f"{c:.0%}" for c in constraints]
+    axes.plot(names, _floats(scan["gain"]), "o-", color=BLUE, label="Likelihood")
+    if scan["own_constraint"] in constraints:
+        own = constraints.index(scan["own_constraint"])
+        axes.plot(own, scan["gain"][own], "o", ms=12, mfc="none", mec=VERMILION, label="This study")
+    axes.axhline(counting_gain, color=GREY, ls="--", label=r"Counting, $S/\sqrt{B}$")
+    axes.set_xlabel(f"Constraint on the rate of {literal(scan['background'])}")
+    axes.set_ylabel("Gain in half-life")
+    axes.yaxis.set_major_formatter(_percent)
+    axes.legend(frameon=False)
+
+
+def pulls(figure: Figure, nuisances: list[Json]) -> None:
+    rows = nuisances[:_MOST_NUISANCES][::-1]
+    with_impacts = any(row["impact"] is not None for row in rows)
+    left, *right = figure.subplots(1, 1 + with_impacts, sharey=True, squeeze=False)[0]
+    place = np.arange(len(rows))
+    pull, error = (_floats([row[key] for row in rows]) for key in ("pull", "error"))
+    left.axvspan(-1, 1, color=GREY, alpha=0.12, lw=0)
+    left.errorbar(pull, place, xerr=error, fmt="o", ms=4, color="black", lw=1.2)
+    names = [literal(row["name"]) + ("" if row["constrained"] else " (free)") for row in rows]
+    left.set_yticks(place, names)
+    left.set_xlabel(r"Pull ($\sigma$ of the constraint)")
+    left.update_datalim([(-1.5, 0), (1.5, 0)])
+    for axes in right:
+        axes.barh(place, _floats([row["impact"] for row in rows]), 0.6, color=BLUE)
+        axes.axvline(0, color=GREY, lw=0.8)
+        axes.set_xlabel(r"Impact ($\sigma$ of the signal)")
+
+
+def coverage(figure: Figure, rows: list[Json], confidence_level: float) -> None:
+    axes, keys = figure.subplots(), ("signal_events", "coverage", "coverage_error")
+    events, share, error = ([row[key] for row in rows] for key in keys)
+    axes.errorbar(events, share, error, fmt="o", color=BLUE, label="Toys")
+    axes.axhline(confidence_level, color=GREY, ls="--", label="Nominal")
+    axes.set(xlabel="True signal (events)", ylabel="Limits above the true signal")
+    axes.set(xlim=(0, 1.1 * max(events)), ylim=(min(*share, confidence_level) - 0.05, 1.01))
+    axes.yaxis.set_major_formatter(_percent)
+    axes.legend(frameon=False)

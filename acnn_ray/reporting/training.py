@@ -1,0 +1,45 @@
+"""The report's section on training."""
+
+from functools import partial
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from acnn_ray.core.location import Location
+from acnn_ray.reporting.parts import BLUE, GREY, VERMILION, Plot, Section, Table
+from acnn_ray.store.checkpoint import read_history
+from acnn_ray.store.folder import SUMMARY
+
+
+def section(folder: Location) -> Section:
+    summary, history = (folder / SUMMARY).read_json(), read_history(folder)
+    workers, columns = history[-1]["workers"], ("source", "class", "train", "validation", "test")
+    text = (
+        f"The {summary['network']} network trained for {len(history)} epochs on {len(workers)} "
+        f"{workers[0]['device'].upper()} worker(s) in {workers[0]['precision']}. Epoch "
+        f"{summary['best_epoch']} had the lowest validation loss and is kept. The threshold, "
+        f"{summary['threshold']:.4f}, was chosen in the validation set, on "
+        f"{summary['threshold_chosen_on']}."
+    )
+    caption = "Training curves. Training events are augmented; validation events are not."
+    draw = partial(_curves, history=history, best=summary["best_epoch"])
+    rows = [[str(row[column]) for column in columns] for row in summary["events"]]
+    table = Table("Events in each split.", [column.capitalize() for column in columns], rows)
+    return Section("Training", [text], [Plot("training", caption, draw, (11, 3.4))], [table])
+
+
+def _curves(figure: Figure, history: list[dict[str, Any]], best: int) -> None:
+    loss, area = figure.subplots(1, 2)
+    epochs = [record["epoch"] for record in history]
+    for axes, key, colour, label in (
+        (loss, "train_loss", VERMILION, "training"),
+        (loss, "validation_loss", BLUE, "validation"),
+        (area, "auc", BLUE, None),
+    ):
+        axes.plot(epochs, [record[key] for record in history], "o-", color=colour, label=label)
+    for axes, label in ((loss, "Binary cross-entropy"), (area, "Validation AUC")):
+        axes.axvline(best, color=GREY, linestyle=":", label="kept")
+        axes.set(xlabel="Epoch", ylabel=label)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    loss.legend()
