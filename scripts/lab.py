@@ -151,6 +151,7 @@ class Lab:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "off://",
             "RAY_worker_niceness": "0",
+            "RAY_raylet_start_wait_time_s": "180",  # the machines share a few cores
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
