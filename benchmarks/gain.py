@@ -9,10 +9,10 @@ WORK/xenonnt-SEED/model are used; others are trained. Prints JSON.
 
 import argparse
 import json
-import os
 from pathlib import Path
 
 import numpy as np
+from geant4 import imported
 
 import acnn_ray
 from acnn_ray.core.events import of_sources, take
@@ -32,11 +32,6 @@ from acnn_ray.store.shards import NOMINAL, nominal_shards, open_events, varied_s
 # Mismatches that the likelihood is not told of.
 UNMODELLED = {"tilt": {"up": {"width_tilt": 0.05}}, "wider": {"up": {"width_scale": 1.025}}}
 TEST_EVENTS = {"0vbb": 30_000, "bi214": 30_000, "tl208": 4000, "electron:2457.83": 4000}
-GEANT4 = {
-    "bb0n": ("0vbb", "signal"),
-    "electron_2458": ("electron:2457.83", "signal"),
-    "gamma_2448": ("gamma:2447.7", "background"),
-}
 NONE = Seen(np.zeros(0, np.uint64), np.zeros(0, np.uint64))
 
 
@@ -54,13 +49,8 @@ def test_events(study, work, geant4):
         samples = [template | {"source": s, "events": n} for s, n in TEST_EVENTS.items()]
         acnn_ray.simulate(study.changed({"samples": samples, "seed": 1000}), work / "test")
         return [work / "test"]
-    samples = Path(os.environ["ACNN_RAY_REFERENCE"]) / "geant4/samples"
-    for name, (source, label) in GEANT4.items():
-        file, out = samples / f"{name}.deposits.parquet", work / f"geant4/{name}"
-        acnn_ray.import_events(
-            "geant4", file, study, out, label=label, source=source, z_offset_mm=-743
-        )
-    return [work / f"geant4/{name}" for name in GEANT4]
+    folders = imported(work / "geant4", study)
+    return [folders["0vbb"], folders["gamma:2447.7"]]
 
 
 def baseline_cuts(model, folder, study):

@@ -14,6 +14,7 @@ train:
   sources: [0vbb, bi214]
   epochs: 10
   batch_size: 512
+  augmentation: {stretch: 0.2, noise: 5e-6}
 
 cut:
   categories: 8

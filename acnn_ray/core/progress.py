@@ -14,8 +14,11 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[int], object]]:
-    """Yields a function to call with each amount of finished work."""
+def progress(label: str, total: int, lines: bool = True) -> Iterator[Callable[[int], object]]:
+    """Yields a function to call with each amount of finished work.
+
+    Work that logs each step by itself needs no `lines`.
+    """
     if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         with tqdm(total=total, desc=label, leave=False) as bar:
             yield bar.update
@@ -25,7 +28,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], object]]:
     def advance(amount: int) -> None:
         nonlocal done, last
         done += amount
-        if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+        if lines and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
             log.info("%s: %d of %d", label, done, total)
             last = time.monotonic()
 

@@ -51,6 +51,8 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
     import optuna
 
     optuna.logging.set_verbosity(logging.WARNING)
+    if not log.isEnabledFor(logging.DEBUG):
+        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # failures go into the table
     datasets.anchor_services()
     size = cluster.size()
     workers = training_workers(plan.settings.changed({"workers": search.workers}), size)
@@ -135,8 +137,10 @@ def _train_here(plan: Plan, folder: Location) -> Generator[Record, None, None]:
 
 
 def _metrics(record: Record, search: Search) -> dict[str, Any]:
-    robust = record["rejection_at_90"] - search.shift_penalty * record.get("worst_shift", 0)
-    objective = robust if search.objective == "robust" else -record["validation_loss"]
+    if search.objective == "robust":
+        objective = record["rejection_at_90"] - search.shift_penalty * record["worst_shift"]
+    else:
+        objective = -record["validation_loss"]
     numbers = {name: value for name, value in record.items() if name != "workers"}
     return numbers | {OBJECTIVE: objective, "node": record["workers"][0]["node"]}
 
@@ -160,7 +164,7 @@ def _row(result: tune.Result, job: _Job) -> dict[str, Any]:
 
 class _Log(tune.Callback):
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        done = sum(other.is_finished() for other in trials)
+        done = 1 + sum(other.is_finished() for other in trials if other is not trial)
         result = trial.last_result
         log.info(
             "Trial %d: objective %.4f after %d epochs", done, result[OBJECTIVE], result["epoch"]

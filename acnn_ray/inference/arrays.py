@@ -7,20 +7,17 @@ strength mu is always the last shared parameter.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from acnn_ray.core.kernels import compiler
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-# No kernel allocates. Without reference counting, passing these tuples around costs next to
-# nothing. The flags let sums vectorise, and keep the meaning of NaN and infinity.
-_UNLISTED: dict[str, Any] = {"no_cfunc_wrapper": True, "_nrt": False}
-kernel = numba.njit(
-    cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}, **_UNLISTED
-)
+# No fast math: with it, fresh and cached code round differently, and toys would not repeat.
+kernel = compiler()
 
 LINEAR, NORMSYS, KINK = 0, 1, 2
 FACTOR_NUMBERS = 8

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,12 +85,8 @@ def evaluate(
         write_parquet(
             folder / SCORES, {n: c for n, c in test.items() if n not in ("logit", "shard")}
         )
-        summary = _measure(folder, loaded, study, test, tables, baselines.names, shards)
-        distorted = sorted(
-            {shard.variation for shard in varied if shard.distortion}
-            - {s.variation for s in varied if not s.distortion}
-        )
-        return folder.finish(summary | {"skipped": skipped, "variations_by_distortion": distorted})
+        summary = _measure(folder, loaded, study, test, tables, baselines.names, shards + varied)
+        return folder.finish(summary | {"skipped": skipped})
 
 
 def score_unseen(
@@ -110,7 +107,7 @@ def score_unseen(
 def _score_unseen(
     shard: Shard, model: Model, study: Study, seen: Seen, baselines: Baselines
 ) -> tuple[Events, dict[str, int]]:
-    events = shard.read()
+    events = replace(shard, distortion=None).read()
     events["in_roi"] = scoring.in_roi(events, study)
     good, known = usable(events), seen.holds(events["group"])
     skipped = {
@@ -118,6 +115,8 @@ def _score_unseen(
         "unusable": int((~good & (events["is_signal"] != UNLABELLED)).sum()),
     }
     events = take(events, good & ~known & (events["in_roi"] | (shard.variation == NOMINAL)))
+    if shard.distortion and count(events):  # only now, since few events lie in the ROI
+        events |= shard.distortion(events)
     scores = scoring.with_scores(model, events, ["in_roi", *model.detector.profiles])
     del scores["status"]
     return scores | baselines.scores(events, model.detector), skipped
@@ -148,6 +147,7 @@ def _measure(
     summary |= {"events": _tally(overall), "roi_events": _tally(found)}
     summary |= {"baselines": {name: merits(name) for name in baselines}}
     summary |= {"acceptance_shifts": acceptance_shifts(roi, varied, model.threshold) if roi else {}}
+    summary |= {"variations_by_distortion": _distorted(found, varied, shards)}
     if roi:
         measured = figures.efficiencies(
             every_source,
@@ -173,6 +173,13 @@ def _measure(
     examples = [_example(model, roi or overall, shards, *which) for which in _EXAMPLES]
     (folder / CURVES).write_json({"sets": curves, "examples": examples, "edges": model.edges})
     return summary
+
+
+def _distorted(roi: Events, varied: dict[str, Events], shards: Sequence[Shard]) -> list[str]:
+    """The variations under which the ROI's signal was not simulated again."""
+    signal = roi["group"][roi["is_signal"] == SIGNAL]
+    used = {name: set(e["shard"][np.isin(e["group"], signal)]) for name, e in varied.items()}
+    return sorted(name for name, own in used.items() if any(shards[i].distortion for i in own))
 
 
 def _tally(events: Events) -> dict[str, dict[str, int]]:

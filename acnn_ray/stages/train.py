@@ -88,7 +88,7 @@ def _fit(plan: Plan, folder: StageFolder, events: Sequence[EventFolder]) -> Chec
         from acnn_ray.distributed.train import train_on_ray
 
         epochs = plan.settings.epochs
-        with progress("Epochs", epochs) as advance:
+        with progress("Epochs", epochs, lines=False) as advance:
             for record in train_on_ray(plan, folder.location, workers, cluster.private_folder()):
                 advance(1)
                 figures = (record[name] for name in ("train_loss", "validation_loss", "auc"))

@@ -24,6 +24,7 @@ class Shard:
     file: Location
     rows: int
     rows_per_group: int
+    sources: tuple[str, ...]
     variation: str
     """NOMINAL, or the change of the response under which the same primaries were simulated."""
     distortion: Callable[[Events], Events] | None = None
@@ -43,7 +44,13 @@ class EventFolder:
     def shards(self) -> list[Shard]:
         """Nominal and varied shards alike."""
         return [
-            Shard(self.location / s["file"], s["rows"], s["rows_per_group"], s["variation"])
+            Shard(
+                self.location / s["file"],
+                s["rows"],
+                s["rows_per_group"],
+                tuple(s["sources"]),
+                s["variation"],
+            )
             for s in self.manifest["shards"]
             if s["rows"]
         ]
@@ -75,16 +82,17 @@ def nominal_shards(folders: Iterable[EventFolder]) -> list[Shard]:
 def varied_shards(
     folders: Iterable[EventFolder], detector: Detector, variations: dict[str, dict[str, Any]]
 ) -> list[Shard]:
-    """The events under each named change of the detector: simulated so, or else distorted."""
+    """Each source under each named change of the detector: simulated so, or else distorted."""
     shards = []
     for folder in folders:
         for name, changes in variations.items():
             same_change = folder.manifest["settings"]["variations"].get(name) == changes
             simulated = [s for s in folder.shards if s.variation == name and same_change]
             distortion = partial(detector.distort, like=detector.changed(changes))
-            shards += simulated or [
-                replace(shard, variation=name, distortion=distortion)
-                for shard in nominal_shards([folder])
+            covered = {source for shard in simulated for source in shard.sources}
+            others = [s for s in nominal_shards([folder]) if not covered.issuperset(s.sources)]
+            shards += simulated + [
+                replace(s, variation=name, distortion=distortion) for s in others
             ]
     return shards
 

@@ -30,6 +30,10 @@ def test_the_summary_holds_the_result(finished, read):
     ratio = sensitivity["half_life_yr_with"] / sensitivity["half_life_yr_without"]
     assert sensitivity["gain"] == pytest.approx(ratio - 1)
     assert sensitivity["gain"] > 0
+    assert evaluation["variations_by_distortion"] == []
+    # The study does not simulate these gammas again, so distorted waveforms stand in.
+    gammas = read(finished / "evaluation/efficiencies.json")["sources"]["gamma:2447.7"]
+    assert set(gammas["varied"]) == {"width", "noise"}
     assert summary["validation"]["data_is_simulated"]
 
 

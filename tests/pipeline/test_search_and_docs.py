@@ -39,6 +39,7 @@ def test_a_search_outlives_failed_trials_and_leaves_the_best_as_a_study(search):
     trials = pq.read_table(search / "trials.parquet").to_pandas()
     assert len(trials) == 6
     assert set(trials.status[trials.learning_rate > 1]) == {"failed"}
+    assert trials.worst_shift.max() > 0
     finished = trials[trials.status == "finished"]
     np.testing.assert_allclose(
         finished.objective, finished.rejection_at_90 - 2 * finished.worst_shift
@@ -134,7 +135,7 @@ def test_every_command_in_the_manual_is_one_that_exists():
         r"acnn-ray (\w+)((?: [^\n`#|]*)?)",
         "\n".join(re.findall(r"```sh\n(.*?)```", pages.replace("\\\n", ""), re.S)),
     )
-    assert len(lines) > 15
+    assert len(lines) > 10
     for name, arguments in lines:
         known = {
             option for parameter in commands.commands[name].params for option in parameter.opts

@@ -9,17 +9,15 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from acnn_ray.core.kernels import compiler
 
 Array = NDArray[Any]
 Record = Any
 """One row of a structured array, which numba passes by reference."""
 
-# Kernels allocate nothing, so numba need not count references, which would cost a call more
-# than most of them do.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
+kernel = compiler()
 
 NORMAL_BITS = 12
 _NORMAL = np.array(
