@@ -110,7 +110,7 @@ def main(names: list[str]) -> None:
     with new_lab() as lab:
         cluster = Cluster(lab)
         for name, stage in STAGES.items():
-            if name in names or name == "simulation":
+            if name in names or (name == "simulation" and "training" in names):
                 finish(cluster.start(stage, lab.shared / name))
             for fault in FAULTS if name in names else ():
                 print(f"{name}: killing the {fault}", flush=True)

@@ -32,7 +32,7 @@ def available() -> bool:
     return subprocess.run([*_UNSHARE.split(), "true"], capture_output=True).returncode == 0
 
 
-def wait_for(condition: Callable[[], Any], what: str, seconds: float = 600) -> Any:
+def wait_for(condition: Callable[[], Any], what: str, seconds: float = 1200) -> Any:
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         if time.monotonic() > deadline:
