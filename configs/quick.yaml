@@ -9,7 +9,7 @@ samples:
 
 train:
   network: compact
-  epochs: 5
+  epochs: 10
   batch_size: 256
   learning_rate: 4e-3
   schedule: one-cycle

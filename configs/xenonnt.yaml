@@ -12,7 +12,6 @@ samples:
 
 train:
   sources: [0vbb, bi214]
-  epochs: 10
   batch_size: 512
   augmentation: {stretch: 0.2, noise: 5e-6}
 

@@ -6,7 +6,7 @@ import errno
 import json
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -160,6 +160,10 @@ def _on_this_node(path: str, scheme: str, options: str) -> Location:
         if copy := next((entry for entry in sys.path if entry.endswith(package)), None):
             path = copy.partition(_JOB_FOLDERS)[0] + _JOB_FOLDERS + rest
     return Location(path, scheme, options)
+
+
+Where = PathArgument | Location
+Wheres = Where | Sequence[Where]
 
 
 @lru_cache

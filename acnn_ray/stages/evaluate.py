@@ -21,7 +21,7 @@ from acnn_ray.core.events import (
     tally,
     usable,
 )
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where, Wheres
 from acnn_ray.core.progress import log
 from acnn_ray.core.tables import write_parquet
 from acnn_ray.distributed import cluster
@@ -44,9 +44,9 @@ _EXAMPLES = ((SIGNAL, 0.6), (SIGNAL, 0.03), (BACKGROUND, 0.3), (BACKGROUND, 0.75
 
 
 def evaluate(
-    model: PathArgument | Location,
-    events: PathArgument | Location | Sequence[PathArgument | Location],
-    out: PathArgument | Location,
+    model: Where,
+    events: Wheres,
+    out: Where,
     *,
     study: StudyArgument | None = None,
     overrides: Sequence[str] = (),

@@ -5,7 +5,7 @@ from typing import Any
 
 from acnn_ray.core.detector import Detector, Sample, completed
 from acnn_ray.core.errors import InputError
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where, Wheres
 from acnn_ray.core.progress import log
 from acnn_ray.core.tables import write_parquet
 from acnn_ray.distributed import farm
@@ -21,7 +21,7 @@ _CPU_S_PER_SIMULATED_BYTE, _CPU_S_PER_IMPORTED_BYTE = 6e-8, 2e-8
 
 def simulate(
     study: StudyArgument,
-    out: PathArgument | Location,
+    out: Where,
     *,
     source: str | None = None,
     events: int | None = None,
@@ -49,9 +49,9 @@ def simulate(
 
 def import_events(
     format: str,
-    paths: PathArgument | Sequence[PathArgument],
+    paths: Wheres,
     study: StudyArgument,
-    out: PathArgument | Location,
+    out: Where,
     *,
     label: str | None = None,
     source: str | None = None,
@@ -72,9 +72,7 @@ def import_events(
     return import_input(given, load_study(study, overrides), out, overwrite)
 
 
-def import_input(
-    given: Input, study: Study, out: PathArgument | Location, overwrite: bool
-) -> dict[str, Any]:
+def import_input(given: Input, study: Study, out: Where, overwrite: bool) -> dict[str, Any]:
     # Listing finds most faults of the input, and so comes before old results are replaced.
     chunks = files.list_chunks(given, study.formats, study.detector)
     # Where the files lie is no part of the work: a Ray job's folder differs in every run.
@@ -83,9 +81,9 @@ def import_input(
     return _write_events("import", study, chunks, out, settings, [given], cost, overwrite)
 
 
-def as_paths(paths: Any) -> list[Any]:
+def as_paths(paths: Wheres) -> list[str]:
     """One path or several, as absolute ones."""
-    several = paths if isinstance(paths, list | tuple) else [paths]
+    several = paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
     return [Location.of(path).uri for path in several]
 
 
@@ -93,7 +91,7 @@ def _write_events(
     stage: str,
     study: Study,
     chunks: Sequence[Chunk],
-    out: PathArgument | Location,
+    out: Where,
     settings: dict[str, Any],
     inputs: Sequence[Input],
     cpu_s_per_byte: float,
@@ -145,7 +143,7 @@ def _write_chunk(
 def _write_deposits(
     study: Study,
     chunks: Sequence[simulated.SimulatedChunk],
-    out: PathArgument | Location,
+    out: Where,
     settings: dict[str, Any],
     overwrite: bool,
 ) -> dict[str, Any]:

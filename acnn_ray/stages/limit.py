@@ -8,7 +8,7 @@ import numpy as np
 from acnn_ray.core.efficiencies import Efficiencies
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import take
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import PathArgument, Where, Wheres
 from acnn_ray.core.progress import log
 from acnn_ray.distributed import cluster
 from acnn_ray.inference import bands
@@ -37,7 +37,6 @@ from acnn_ray.store.folder import digest, stage_folder
 from acnn_ray.store.shards import nominal_shards, open_events
 from acnn_ray.study import Study, load_study
 
-Where = PathArgument | Location
 # The expected limits of a workspace take as many toys as fit in about this time.
 _WORKSPACE_CPU_S, _WORKSPACE_TOYS = 4.0, (200, 4000)
 
@@ -45,7 +44,7 @@ _WORKSPACE_CPU_S, _WORKSPACE_TOYS = 4.0, (200, 4000)
 def limit(
     study: PathArgument | Study,
     *,
-    data: Where | Sequence[Where],
+    data: Wheres,
     model: Where,
     evaluation: Where,
     out: Where,
@@ -120,7 +119,7 @@ def workspace_limit(workspace: Where, method: str = "cls", **procedure: Any) -> 
 
 def _histogram(
     study: Study,
-    data: Where | Sequence[Where],
+    data: Wheres,
     model_folder: Where,
     efficiencies: Efficiencies,
     arm: Analysis,

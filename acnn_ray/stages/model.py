@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from acnn_ray.core.detector import Detector, Inputs
 from acnn_ray.core.events import OK, Events, concatenate, count, take
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where
 from acnn_ray.evaluation.working_point import probability
 from acnn_ray.store.checkpoint import Arrays
 from acnn_ray.store.model import read_model
@@ -103,7 +103,7 @@ class Model:
         return {name: value for name, value in vars(self).items() if name != "network"}
 
 
-def load_model(folder: PathArgument | Location) -> Model:
+def load_model(folder: Where) -> Model:
     """The model in a folder that `train` wrote."""
     location = Location.of(folder)
     stored = read_model(location)

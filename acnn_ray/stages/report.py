@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where
 from acnn_ray.store.folder import SUMMARY, read_manifest
 
 REPORT = "report.html"
@@ -18,7 +18,7 @@ _PARTS = {
 }
 
 
-def report(folder: PathArgument | Location) -> dict[str, Any]:
+def report(folder: Where) -> dict[str, Any]:
     """Write `report.html`, and its figures as PDF, into the folder of a run or of one stage."""
     from acnn_ray.reporting import page
 

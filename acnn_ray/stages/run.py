@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from acnn_ray.core.errors import InputError
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where
 from acnn_ray.core.progress import log
 from acnn_ray.distributed import cluster
 from acnn_ray.distributed.resources import training_workers
@@ -26,7 +26,7 @@ _OPTIONAL = ("tune", "validation", "sensitivity")
 
 def run(
     study: StudyArgument,
-    out: PathArgument | Location,
+    out: Where,
     *,
     overrides: Sequence[str] = (),
     overwrite: bool = False,

@@ -11,7 +11,7 @@ import numpy as np
 from acnn_ray.core.detector import completed
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import OK, Events, concatenate, count, tally
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where, Wheres
 from acnn_ray.distributed import farm
 from acnn_ray.evaluation.working_point import probability
 from acnn_ray.sources import files
@@ -28,9 +28,9 @@ _COLUMNS = ("event_id", "score", "passes_traditional", "passes", "status", "sour
 
 
 def score(
-    model: PathArgument | Location,
-    paths: PathArgument | Location | Sequence[PathArgument | Location],
-    out: PathArgument | Location,
+    model: Where,
+    paths: Wheres,
+    out: Where,
     *,
     format: str | None = None,
     challenge: bool = False,
@@ -110,9 +110,7 @@ def _pile_up(events: Events) -> np.ndarray:
     return probability(-events["logit"])
 
 
-def export(
-    model: PathArgument | Location, out: PathArgument | Location, *, overwrite: bool = False
-) -> dict[str, Any]:
+def export(model: Where, out: Where, *, overwrite: bool = False) -> dict[str, Any]:
     """Write the network as ONNX. It maps `Model.inputs` to scores."""
     loaded, target = load_model(model), Location.of(out)
     score_file.check_target(target, (".onnx",), overwrite)

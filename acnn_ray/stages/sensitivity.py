@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from acnn_ray.core.efficiencies import MIN_ROI_EVENTS, Efficiencies
 from acnn_ray.core.errors import InputError
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, PathArgument, Where
 from acnn_ray.core.progress import log
 from acnn_ray.distributed import cluster, farm
 from acnn_ray.inference.analysis import Classifier, analysis
@@ -29,10 +29,10 @@ MAX_SYSTEMATIC = 0.5
 
 def sensitivity(
     study: PathArgument | Study,
-    out: PathArgument | Location,
+    out: Where,
     *,
-    evaluation: PathArgument | Location | None = None,
-    validation: PathArgument | Location | None = None,
+    evaluation: Where | None = None,
+    validation: Where | None = None,
     overrides: Sequence[str] = (),
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def farm_for(folder: StageFolder) -> Farm:
     return partial(farm.results, uses=[folder.marker])
 
 
-def read_efficiencies(evaluation: PathArgument | Location, settings: Sensitivity) -> Efficiencies:
+def read_efficiencies(evaluation: Where, settings: Sensitivity) -> Efficiencies:
     read_manifest(evaluation, "evaluate")
     file = Location.of(evaluation) / EFFICIENCIES
     if not file.exists():
@@ -121,8 +121,8 @@ def fit_inputs(settings: Sensitivity, classifier: Classifier | None) -> dict[str
 
 def _classifier(
     settings: Sensitivity,
-    evaluation: PathArgument | Location | None,
-    validation: PathArgument | Location | None,
+    evaluation: Where | None,
+    validation: Where | None,
 ) -> tuple[Classifier | None, dict[str, Any]]:
     """The classifier, if it has anything to do, and where its numbers come from."""
     quoted = settings.quoted_cut
@@ -143,9 +143,7 @@ def _classifier(
     return classifier, {"efficiencies": "measured"} | origin
 
 
-def signal_systematic(
-    settings: Sensitivity, validation: PathArgument | Location | None
-) -> tuple[float, str]:
+def signal_systematic(settings: Sensitivity, validation: Where | None) -> tuple[float, str]:
     """The signal efficiency's relative uncertainty under the classifier, and its origin."""
     if not validation:
         return settings.efficiency_uncertainty, "the study"

@@ -9,7 +9,7 @@ import numpy as np
 from acnn_ray.core.efficiencies import MIN_ROI_EVENTS
 from acnn_ray.core.errors import StageError
 from acnn_ray.core.events import BACKGROUND, SIGNAL, Events, concatenate, of_sources, take, usable
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Where, Wheres
 from acnn_ray.core.progress import log, progress
 from acnn_ray.distributed import cluster
 from acnn_ray.distributed.plan import Plan
@@ -29,8 +29,8 @@ from acnn_ray.study import Study, StudyArgument, load_study
 
 def train(
     study: StudyArgument,
-    events: PathArgument | Location | Sequence[PathArgument | Location],
-    out: PathArgument | Location,
+    events: Wheres,
+    out: Where,
     *,
     overrides: Sequence[str] = (),
     overwrite: bool = False,

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from acnn_ray.core.errors import InputError, StageError
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Where, Wheres
 from acnn_ray.distributed import cluster
 from acnn_ray.stages import training_data
 from acnn_ray.stages.events import as_paths
@@ -22,8 +22,8 @@ _DEFAULT_TRIALS = 16
 
 def tune(
     study: StudyArgument,
-    events: PathArgument | Location | Sequence[PathArgument | Location],
-    out: PathArgument | Location,
+    events: Wheres,
+    out: Where,
     *,
     overrides: Sequence[str] = (),
     overwrite: bool = False,

@@ -8,7 +8,7 @@ import numpy as np
 
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import Events, concatenate, take
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where, Wheres
 from acnn_ray.distributed import cluster
 from acnn_ray.evaluation.agreement import compare
 from acnn_ray.evaluation.roc import Scores
@@ -24,7 +24,6 @@ from acnn_ray.study import Study, StudyArgument
 
 SPECTRA = "spectra.json"
 _MIN_EVENTS = 30
-Folders = PathArgument | Location | Sequence[PathArgument | Location]
 
 
 class NothingToCompare(InputError):
@@ -32,11 +31,11 @@ class NothingToCompare(InputError):
 
 
 def validate(
-    model: PathArgument | Location,
+    model: Where,
     *,
-    mc: Folders,
-    data: Folders,
-    out: PathArgument | Location,
+    mc: Wheres,
+    data: Wheres,
+    out: Where,
     study: StudyArgument | None = None,
     overrides: Sequence[str] = (),
     overwrite: bool = False,

@@ -11,7 +11,7 @@ from typing import Any
 
 import acnn_ray
 from acnn_ray.core.errors import InputError
-from acnn_ray.core.location import PARTIAL, Location, PathArgument
+from acnn_ray.core.location import PARTIAL, Location, Where
 from acnn_ray.core.progress import log
 from acnn_ray.store.lock import locked
 
@@ -41,6 +41,7 @@ class StageFolder:
     def finish(self, summary: dict[str, Any], **details: Any) -> dict[str, Any]:
         """Write the summary, and then the manifest with any details."""
         versions = {"acnn-ray": acnn_ray.__version__} | {name: version(name) for name in _PACKAGES}
+        _remove_partial(self.location, self.record["writes"])  # of workers that were lost
         (self / SUMMARY).write_json(summary)
         (self / MANIFEST).write_json(self.record | details | {"versions": versions})
         (self / STARTED).remove()
@@ -49,7 +50,7 @@ class StageFolder:
 
 @contextmanager
 def stage_folder(
-    out: PathArgument | Location,
+    out: Where,
     stage: str,
     *,
     settings: dict[str, Any],
@@ -81,12 +82,12 @@ def stage_folder(
         if done:
             log.info("%s: already finished in %s", stage, location)
         else:
-            _remove(_matching(location, [f"{name}{PARTIAL}*" for name in record["writes"]]))
+            _remove_partial(location, record["writes"])
             (location / STARTED).write_json(record)
         yield StageFolder(location, record, done)
 
 
-def read_manifest(folder: PathArgument | Location, *stages: str) -> dict[str, Any]:
+def read_manifest(folder: Where, *stages: str) -> dict[str, Any]:
     """The manifest of a finished folder, which one of `stages` must have written."""
     location = Location.of(folder)
     wanted = " or ".join(f"`{stage}`" for stage in stages)
@@ -156,6 +157,10 @@ def _matching(location: Location, patterns: Sequence[str]) -> list[Location]:
 def _remove(files: Sequence[Location]) -> None:
     for file in files:
         file.remove()
+
+
+def _remove_partial(location: Location, writes: Sequence[str]) -> None:
+    _remove(_matching(location, [f"{name}{PARTIAL}*" for name in writes]))
 
 
 def _difference(earlier: dict[str, Any], work: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from acnn_ray.core.detector import Detector
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.events import UNLABELLED, Events, count, tally
-from acnn_ray.core.location import Location, PathArgument
+from acnn_ray.core.location import Location, Where
 from acnn_ray.core.tables import read_parquet, write_parquet
 from acnn_ray.store.folder import read_manifest
 
@@ -56,9 +56,7 @@ class EventFolder:
         ]
 
 
-def open_events(
-    folders: Iterable[PathArgument | Location], detector: Detector
-) -> list[EventFolder]:
+def open_events(folders: Iterable[Where], detector: Detector) -> list[EventFolder]:
     """Finished event folders of this kind of detector, each once."""
     opened: dict[str, EventFolder] = {}
     for location in map(Location.of, folders):
