@@ -10,6 +10,7 @@ from acnn_ray.core import location
 from acnn_ray.core.errors import InputError
 from acnn_ray.core.location import Location
 from acnn_ray.store import lock
+from acnn_ray.store.folder import stage_folder
 
 PULSES = ("acnn-ray", "simulate", "cuore", "--source=clean")
 
@@ -98,3 +99,11 @@ def test_a_read_only_install_caches_its_kernels_in_the_home_folder(lab, root):
     said = reader.run(*PULSES, "--events=5", "--out", lab.shared / "second", NUMBA_DEBUG_CACHE="1")
     assert f"data loaded from '{lab.local}/home/.cache/numba" in said
     assert "data saved" not in said
+
+
+def test_what_a_lost_worker_half_wrote_is_not_left_among_the_results(tmp_path):
+    with stage_folder(tmp_path, "toys", settings={}, inputs={}, writes=["toys/*.parquet"]) as out:
+        (out / "toys/a.parquet").write_bytes(b"whole")
+        (tmp_path / f"toys/a.parquet{location.PARTIAL}0").write_bytes(b"half")
+        out.finish({})
+    assert [file.name for file in (tmp_path / "toys").iterdir()] == ["a.parquet"]
