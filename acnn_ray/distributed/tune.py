@@ -1,6 +1,7 @@
 """Ray Tune: Optuna proposes settings, and ASHA stops the weak trials early."""
 
 import logging
+import os
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -53,6 +54,8 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
     optuna.logging.set_verbosity(logging.WARNING)
     if not log.isEnabledFor(logging.DEBUG):
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # failures go into the table
+    if folder.scheme:  # each save of the search uploads all of its files again
+        os.environ["TUNE_GLOBAL_CHECKPOINT_S"] = "30"
     datasets.anchor_services()
     size = cluster.size()
     workers = training_workers(plan.settings.changed({"workers": search.workers}), size)
