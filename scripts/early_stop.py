@@ -11,9 +11,7 @@ from lab import check, new_lab, read
 STUDY = """
 extends: quick
 samples: [{source: electron, events: 3000}, {source: gamma, events: 3000}]
-tune:
-  {trials: 3, workers: 2, epochs: 3, grace_epochs: 1, objective: loss}
-systematics: {width: null, noise: null}
+tune: {trials: 3, workers: 2, epochs: 3, grace_epochs: 1}
 """
 
 
