@@ -5,7 +5,7 @@ factors, each a function of one shared parameter, times any per-bin parameters. 
 strength mu is always the last shared parameter.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
