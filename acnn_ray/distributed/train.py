@@ -73,7 +73,8 @@ def train_on_ray(
             finished = False
             while not finished:
                 finished = bool(wait([fit], _POLL_S).done)
-                for record in read_history(folder)[reported:]:
+                history = read_history(folder) if finished else _glance(folder)
+                for record in history[reported:]:
                     reported, failures = reported + 1, 0
                     yield record
         if (error := fit.exception()) is None:
@@ -87,6 +88,14 @@ def train_on_ray(
         if fitting != before:
             kind = "GPU" if fitting.gpu else "CPU"
             log.warning("The cluster has changed. Going on with %d %s workers", fitting.count, kind)
+
+
+def _glance(folder: Location) -> list[Record]:
+    """In an object store, a file that is replaced while it is read arrives cut short."""
+    try:
+        return read_history(folder)
+    except (InputError, OSError):
+        return []
 
 
 def _raise_unless_lost(error: BaseException, failures: int) -> None:
