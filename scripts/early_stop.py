@@ -3,7 +3,7 @@
     sudo .venv/bin/python scripts/early_stop.py
 
 The node has room for the workers of one trial, so any that stayed would block the next trial for
-good. It has no dashboard, on which Ray's own cleaning relies. It needs what lab.py needs.
+good. It needs what lab.py needs.
 """
 
 from lab import check, new_lab, read
@@ -19,7 +19,7 @@ def main() -> None:
     with new_lab() as lab:
         study, events, search = (lab.shared / name for name in ("study.yaml", "events", "search"))
         study.write_text(STUDY)
-        head = lab.ray_node("head", "--num-cpus=2", "--include-dashboard=false")
+        head = lab.ray_node("head", "--num-cpus=2")
         head.run("acnn-ray", "simulate", study, "--out", events)
         print(head.run("acnn-ray", "tune", study, events, "--out", search))
         statuses = [trial["status"] for trial in read(search / "summary.json")["trials"]]

@@ -47,7 +47,8 @@ while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[2]):
 PYTHON
 }
 
-start_ray "${nodes[0]}" --head --port="$port" --include-dashboard=false
+# Ray Train needs the dashboard to free the workers of a trial that is stopped early.
+start_ray "${nodes[0]}" --head --port="$port" --dashboard-host=127.0.0.1 --dashboard-port=$((port + 1))
 wait_for_nodes 1
 for node in "${nodes[@]:1}"; do
   start_ray "$node" --address="$address"
