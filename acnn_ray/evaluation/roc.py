@@ -74,7 +74,7 @@ def classes(events: Events, column: str = "score") -> tuple[Scores, Scores]:
 def auc(signal: Scores, background: Scores) -> tuple[float, float]:
     """The area under the ROC curve and DeLong's error."""
     above, below = background.rank(signal.values), 1 - signal.rank(background.values)
-    area = float(signal.weights @ above)
+    area = min(float(signal.weights @ above), 1.0)
     parts = np.r_[signal.weights * (above - area), background.weights * (below - area)]
     return area, float(np.linalg.norm(parts))
 

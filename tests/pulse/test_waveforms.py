@@ -121,3 +121,11 @@ def test_distortion_resembles_a_new_simulation():
     assert distance(distorted) < 0.1 * distance(plain)
     assert noise_adc(distorted) == pytest.approx(noise_adc(simulated), rel=0.05)
     np.testing.assert_array_equal(distorted["group"], plain["group"])
+
+
+def test_distortion_adds_noise_in_the_records_own_units():
+    plain = CUORE.simulate(CLEAN, 20, 3)
+    in_volts = plain | {"amplitude": 1e-4 * plain["amplitude"]}
+    distorted = CUORE.distort(in_volts, CUORE.changed({"noise_scale": 2}))
+    before, after = (np.diff(e["waveform"][:, :2500]).std(axis=1) for e in (plain, distorted))
+    np.testing.assert_allclose(after / before, 2, rtol=0.1)

@@ -32,9 +32,14 @@ def distort(detector: PulseDetector, events: Events, like: PulseDetector) -> Eve
     raw = stretch(events["waveform"], detector.trigger_sample, factors, np.zeros(n))
     raw *= amplitude[:, None]
     before, after = ((d.noise.rms_adc * d.noise_scale) ** 2 for d in (detector, like))
-    if after > before:
-        rng = seeds.generator(0, "distort", amplitude.tobytes().hex())
-        raw += (after - before) ** 0.5 * unit_noise(like, n, rng)
+    if after > before > 0:
+        noise = unit_noise(like, n, seeds.generator(0, "distort", amplitude.tobytes().hex()))
+        # In units of each record's own noise: a user's files need not be in the simulator's counts.
+        own, unit = (
+            np.diff(rows[:, : detector.baseline_samples]).std(axis=1)
+            for rows in (events["waveform"], noise)
+        )
+        raw += (after / before - 1) ** 0.5 * (amplitude * own / unit)[:, None] * noise
     return events | detector.from_array(raw)
 
 
