@@ -120,9 +120,8 @@ def _validation(
     if summary["events_are_simulated"]:
         mc = _simulate_selections(study, folder, "mc", overwrite)
         if not data:
-            mismatched = study.changed(
-                {"detector": study.validation.mismatch, "seed": study.seed + 1}
-            )
+            detector = study.detector.changed(study.validation.mismatch)
+            mismatched = study.changed({"detector": detector, "seed": study.seed + 1})
             data = _simulate_selections(mismatched, folder, "stand-in", overwrite)
     if not data:
         return None
@@ -150,6 +149,8 @@ def _simulate_selections(
             {"source": s, "events": study.validation.events} | kept for s in selection.sources
         ]
         written.append(folder / f"events/{side}-{number}")
-        own = study.changed({"detector": selection.detector, "samples": samples})
+        own = study.changed(
+            {"detector": study.detector.changed(selection.detector), "samples": samples}
+        )
         simulate(own, written[-1], overwrite=overwrite)
     return written
