@@ -2,9 +2,11 @@
 
 import logging
 import os
+import sys
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import dataclass, replace
+from io import StringIO
 from typing import Any
 
 import torch
@@ -103,7 +105,9 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
                 failure_config=tune.FailureConfig(max_failures=1),
             ),
         )
-    results = tuner.fit()
+    # Even at its quietest Tune prints tables, and standard output is for the result.
+    with redirect_stdout(sys.stderr if log.isEnabledFor(logging.DEBUG) else StringIO()):
+        results = tuner.fit()
     return [_row(results[index], job) for index in range(len(results))]
 
 

@@ -22,7 +22,8 @@ from acnn_ray.distributed import farm
 out = Location.of(sys.argv[1])
 def write(number):
     (out / f"part-{number}").write_bytes(b"")
-for _ in farm.results(write, range(200), label="Parts", cpu_s=1, uses=[out / "marker"]):
+    time.sleep(0.1)  # or all would be done before the new node has a worker
+for _ in farm.results(write, range(2000), label="Parts", cpu_s=1, uses=[out / "marker"]):
     while not (out / "joined").exists():
         time.sleep(0.1)
 """

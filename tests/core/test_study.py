@@ -6,6 +6,7 @@ import pytest
 from acnn_ray.core.errors import InputError
 from acnn_ray.study import PRESETS, load_study, to_yaml
 
+STUDIES = sorted([*PRESETS.glob("*.yaml"), *PRESETS.glob("examples/*.yaml")])
 CLEAN = "extends: quick\nseed: 3\ntrain:\n  learning_rate: 1e-3\n  epochs: 2\n"
 
 
@@ -15,10 +16,8 @@ def study_in(folder, text, encoding="utf-8"):
     return file
 
 
-@pytest.mark.parametrize("file", sorted(PRESETS.rglob("*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", STUDIES, ids=lambda file: file.stem)
 def test_a_printed_study_loads_as_the_same_study(file, tmp_path):
-    if file.parent.name == "clusters":
-        pytest.skip("a cluster's configuration, not a study")
     study = load_study(file, check_files=False)
     printed = study_in(tmp_path, to_yaml(study.model_dump(mode="json")))
     assert load_study(printed, check_files=False) == study

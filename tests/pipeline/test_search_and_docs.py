@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import runpy
@@ -24,7 +25,7 @@ def search(finished, study, command):
     out = finished.parent / "search"
     settings = ["trials=6", "epochs=2", "grace_epochs=1", "events=2000"]
     settings.append("space.learning_rate={log_uniform: null, choice: [2e-3, 4e-3, 1e30]}")
-    command(
+    process = command(
         "tune",
         study,
         finished / "events/simulated",
@@ -32,6 +33,7 @@ def search(finished, study, command):
         out,
         *(f"--set=tune.{s}" for s in settings),
     )
+    assert json.loads(process.stdout)["objective"] == "robust"
     return out
 
 
