@@ -1,12 +1,10 @@
 """CPU time of one fit and one-sided profile limit, beside iminuit and pyhf in the same run.
 
-    ACNN_RAY_REFERENCE=FOLDER python benchmarks/toys.py [--stages]
+    ACNN_RAY_REFERENCE=FOLDER python benchmarks/toys.py
 
-`--stages` adds the wall time and peak memory of whole `acnn-ray sensitivity` commands, which
-needs an idle machine; `--evaluation DIR` gives `xenonnt` its measured categories. Prints JSON.
+Prints JSON.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -109,24 +107,7 @@ def command(study: str, *options: str) -> dict[str, float]:
         return {"wall_s": time.perf_counter() - start, "largest_process_mb": usage.ru_maxrss / 1024}
 
 
-def stages(evaluation: str | None) -> dict[str, Any]:
-    million = ("--set", "sensitivity.toys=1000000")
-    rows = {
-        "paper, 8000 toys": command("paper"),
-        "paper, 80,000 toys": command("paper", "--set", "sensitivity.toys=80000"),
-        "paper, a million toys": command("paper", *million),
-        "paper, a million toys, cls": command("paper", *million, "--set", "sensitivity.method=cls"),
-    }
-    if evaluation:
-        rows["xenonnt, 8000 toys"] = command("xenonnt", "--evaluation", evaluation)
-    return rows
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stages", action="store_true")
-    parser.add_argument("--evaluation")
-    arguments = parser.parse_args()
     folder = Path(os.environ["ACNN_RAY_REFERENCE"]) / "limits"
     shapes = study_workspace("energy_scale_uncertainty=0.001", "resolution_uncertainty=0.05")
     per_bin = with_a_parameter_a_bin(study_workspace("fit.bins=1000"))
@@ -138,8 +119,6 @@ def main() -> None:
     ):
         likelihood = from_workspace(workspace)
         results[name] = {f"{m}_ms": limit_ms(likelihood, m, toys) for m in ("profile", "cls")}
-    if arguments.stages:
-        results["commands"] = stages(arguments.evaluation)
     print(json.dumps(results, indent=1))
 
 

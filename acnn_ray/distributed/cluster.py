@@ -137,7 +137,12 @@ def _start_private(current: _Session, options: dict[str, Any]) -> None:
         if (real / name).exists():
             (home / name).symlink_to(real / name)
     with mock.patch.dict(os.environ, HOME=str(home)):
-        ray.init(address="local", include_dashboard=current.dashboard, **options)
+        try:
+            ray.init(address="local", include_dashboard=current.dashboard, **options)
+        except Exception as error:  # Ray raises a bare Exception when a busy machine times out
+            raise StageError(
+                f"Ray did not start: {error} Run the command again, with --verbose for details."
+            ) from error
 
 
 # Ray caches the first token that a process sees.
