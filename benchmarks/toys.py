@@ -9,7 +9,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -95,16 +94,6 @@ def limit_ms(likelihood: Likelihood, method: str, toys: int) -> float:
     found = likelihood.solve(rule, data)
     assert not np.isnan(found.value).any()
     return 1e3 * (time.process_time() - start) / toys
-
-
-def command(study: str, *options: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as out:
-        arguments = [Path(sys.executable).with_name("acnn-ray"), "sensitivity", study, "--out", out]
-        start = time.perf_counter()
-        process = subprocess.Popen([*arguments, *options], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return {"wall_s": time.perf_counter() - start, "largest_process_mb": usage.ru_maxrss / 1024}
 
 
 def main() -> None:
