@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import click
@@ -65,11 +66,18 @@ def _stage(out: str, required: bool = True) -> Decorator:
     """The options of every command that writes results."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        for option in reversed(
-            [click.option("--out", required=required, help=out), _set, _overwrite, *_on_ray]
-        ):
-            command = option(command)
-        return command
+        @wraps(command)
+        def checked(**arguments: Any) -> None:
+            # A wrong study is refused before the stage's libraries take a second to load.
+            if "model" not in arguments:
+                acnn_ray.load_study(arguments["study"], arguments["overrides"])
+            command(**arguments)
+
+        decorated: Callable[..., None] = checked
+        target = click.option("--out", required=required, help=out)
+        for option in reversed([target, _set, _overwrite, *_on_ray]):
+            decorated = option(decorated)
+        return decorated
 
     return decorate
 

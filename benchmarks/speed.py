@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--work runs/bench] [--only GROUP ...] [--write docs/speed.md]
 
-Needs an idle machine, and about half an hour on two cores. Each group's rows are kept in
+Needs an idle machine, and about 40 minutes on two cores. Each group's rows are kept in
 WORK/speed.json, so groups can run one at a time; later groups use the models of earlier ones.
 """
 
@@ -96,8 +96,9 @@ def simulation(work):
         return fresh("simulate", "quick", "--source", "gamma", "--events", n, work / "gammas")
 
     simulate(100)  # compiles the kernels
-    small, large = simulate(100_000), simulate(1_000_000)
-    yield row("`simulate`, 100,000 gammas", small)
+    small, medium, large = simulate(100_000), simulate(200_000), simulate(1_000_000)
+    yield row("`simulate`, 100,000 gammas, without Ray", small)
+    yield row("`simulate`, 200,000, on Ray", medium)
     yield row("`simulate`, a million", large, scaled(large, small)[0], "120 s; 11 ×, 1.5 ×")
 
 

@@ -24,12 +24,16 @@ from acnn_ray.reporting.parts import (
 from acnn_ray.store.folder import SUMMARY
 
 _COLOURS = (BLUE, ORANGE, GREEN, PURPLE)
-_SETS = {"overall": "all test events", "roi": "the ROI, after the traditional cuts"}
+_SETS = {
+    "overall": "the overall test sample",
+    "roi": "the ROI, after the traditional cuts",
+    "every": "the test events of every source",
+}
 
 
 def section(folder: Location) -> Section:
     summary, curves = (folder / SUMMARY).read_json(), (folder / "curves.json").read_json()
-    headlines = [(_auc(summary, "auc"), "AUC on all test events")]
+    headlines = [(_auc(summary, "auc"), "overall AUC")]
     if "roi" in curves["sets"]:
         headlines.append(
             (_share(summary, "roi_rejection_at_90"), "ROI rejection at 90% acceptance")
@@ -83,8 +87,8 @@ def _paragraphs(summary: dict[str, Any]) -> list[str]:
         )
 
     lines = [
-        f"Test events: {listed(summary['events'])}. {summary['skipped']['seen']:,} events that the "
-        f"model saw were skipped. Accuracy at a score of 0.5 is {_share(summary, 'accuracy')}."
+        f"Overall sample: {listed(summary['events'])}. {summary['skipped']['seen']:,} events that "
+        f"the model saw were skipped. Accuracy at a score of 0.5 is {_share(summary, 'accuracy')}."
     ]
     if summary["roi_kev"]:
         low, high = summary["roi_kev"]
@@ -92,6 +96,8 @@ def _paragraphs(summary: dict[str, Any]) -> list[str]:
             f"In the ROI ({low:.0f} to {high:.0f} keV, in the fiducial volume, after the "
             f"traditional cuts): {listed(summary['roi_events'])}."
         )
+    elif summary["roi_events"] != summary["events"]:
+        lines.append(f"With every source: {listed(summary['roi_events'])}.")
     if summary["roi_acceptance"] is not None:
         lines[-1] += (
             f" The model's threshold keeps {_share(summary, 'roi_acceptance')} of the signal and "
@@ -198,6 +204,7 @@ def _profiles(figure: Figure, profiles: dict[str, Any]) -> None:
                     y = kept if kind == "signal" else 1 - kept
                     bars = axes.errorbar(x, y, error, fmt=style, color=colour, markersize=4)
                     handles[name.replace("_", " ")] = bars.lines[0]
-        axes.set(xlabel=label)
+        low, high = axes.dataLim.intervalx
+        axes.set(xlabel=label, xscale="log" if 0 < 50 * low < high else "linear")
     row[0].set(ylabel="Acceptance or rejection", ylim=(0, 1.03))
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=4)

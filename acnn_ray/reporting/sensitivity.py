@@ -192,7 +192,7 @@ def _checks(summary: Json, figures: Json) -> list[Plot]:
         )
         plots.append(Plot("pulls-and-impacts", caption, partial(draw.pulls, nuisances=rows)))
     if rows := summary["coverage"]:
-        caption = "Coverage for toys drawn from the fitted model. CLs covers more at small signals."
+        caption = "Coverage for toys drawn from the fitted model. Small signals often over-cover."
         share = partial(draw.coverage, rows=rows, confidence_level=summary["confidence_level"])
         plots.append(Plot("coverage", caption, share))
     return plots

@@ -165,7 +165,9 @@ def _measure(
         )
 
     columns = {"network": "score"} | {name: name for name in baselines}
-    sets = {"overall": overall} | ({"roi": roi} if roi and study.roi_kev else {})
+    sets = {"overall": overall}
+    if roi and (study.roi_kev or count(roi) > count(overall)):
+        sets["roi" if study.roi_kev else "every"] = roi
     curves = {
         n: figures.curves(e, columns, model.threshold, model.detector.profiles)
         for n, e in sets.items()
