@@ -85,7 +85,7 @@ class Model:
     @property
     def cpu_s_per_event(self) -> float:
         """A rough cost, from which the farm decides whether to start Ray."""
-        return 6e-5 if self.study.train.network == "compact" else 3e-4
+        return 6e-5 if self.study.train.network == "compact" else 2e-4
 
     @property
     def _slice_rows(self) -> int:
