@@ -19,7 +19,7 @@ def main() -> None:
     with new_lab() as lab:
         study, events, search = (lab.shared / name for name in ("study.yaml", "events", "search"))
         study.write_text(STUDY)
-        head = lab.ray_node("head", "--num-cpus=2")
+        head = lab.ray_node("head", "--num-cpus=2", "--include-dashboard=false")
         head.run("acnn-ray", "simulate", study, "--out", events)
         print(head.run("acnn-ray", "tune", study, events, "--out", search))
         statuses = [trial["status"] for trial in read(search / "summary.json")["trials"]]

@@ -1,6 +1,9 @@
 """Write the table of every study key into docs/keys.md, from the settings' own docstrings."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import get_origin
 
@@ -16,7 +19,20 @@ A key's name ends in its unit. These are the defaults of a study that extends no
 """
 
 
+def meanings(model: type[BaseModel]) -> dict[str, str]:
+    """Pydantic could read them, at a tenth of a second on every start."""
+    own = [base for base in reversed(model.__mro__) if base.__module__.startswith("acnn_ray")]
+    bodies = (ast.parse(inspect.getsource(base)).body[0].body for base in own)
+    return {
+        field.target.id: text.value.value
+        for body in bodies
+        for field, text in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
 def rows(model: type[BaseModel], prefix: str, defaults: dict):
+    meant = meanings(model)
     for name, field in model.model_fields.items():
         nested, key = models_in(field.annotation), prefix + name
         value = defaults.get(name, field.get_default(call_default_factory=True))
@@ -25,7 +41,7 @@ def rows(model: type[BaseModel], prefix: str, defaults: dict):
         if not is_section:
             shown = "required" if field.is_required() else f"`{json.dumps(value, default=str)}`"
             shown = shown if len(shown) < 50 else "see `acnn-ray config`"
-            yield f"| `{key}` | {shown} | {' '.join((field.description or '').split())} |"
+            yield f"| `{key}` | {shown} | {' '.join(meant.get(name, '').split())} |"
         for inner in nested:
             own = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
             yield from rows(inner, key + marker, own if is_section else {})

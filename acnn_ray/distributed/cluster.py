@@ -33,7 +33,6 @@ _EVERYWHERE = {"TUNE_GLOBAL_CHECKPOINT_S": "2"}
 @dataclass
 class _Session:
     exits: ExitStack
-    dashboard: bool
     private_folder: str | None = None
 
 
@@ -52,18 +51,15 @@ class Size:
 
 
 @contextmanager
-def session(dashboard: bool = False) -> Iterator[None]:
-    """Work that shares one Ray. It starts when first needed, and ends with the outermost session.
-
-    Ray Train needs the dashboard to free the workers of a trial that is stopped early.
-    """
+def session() -> Iterator[None]:
+    """Work that shares one Ray. It starts when needed, and ends with the outermost session."""
     global _session
     if _session is not None:
         yield
         return
     try:
         with ExitStack() as exits:
-            _session = _Session(exits, dashboard)
+            _session = _Session(exits)
             yield
     finally:
         _session = None
@@ -138,7 +134,7 @@ def _start_private(current: _Session, options: dict[str, Any]) -> None:
             (home / name).symlink_to(real / name)
     with mock.patch.dict(os.environ, HOME=str(home)):
         try:
-            ray.init(address="local", include_dashboard=current.dashboard, **options)
+            ray.init(address="local", include_dashboard=False, **options)
         except Exception as error:  # Ray raises a bare Exception when a busy machine times out
             raise StageError(
                 f"Ray did not start: {error} Run the command again, with --verbose for details."

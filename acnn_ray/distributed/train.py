@@ -21,6 +21,7 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 from ray.train.v2.api.config import FailureConfig
+from ray.util.placement_group import PlacementGroup
 
 from acnn_ray.core.errors import InputError, StageError
 from acnn_ray.core.location import PARTIAL, Location
@@ -33,6 +34,7 @@ from acnn_ray.store.checkpoint import CHECKPOINT, read_history
 
 _ATTEMPTS_WITHOUT_PROGRESS = 3
 _POLL_S, _PERMIT_POLL_S = 0.3, 1.0
+_RESERVATION = f"{CHECKPOINT}{PARTIAL}reservation"
 _RAY_TRAIN = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
@@ -129,6 +131,19 @@ def _running(attempt: _Attempt) -> Iterator[Future[None]]:
         yield future
     finally:
         attempt.permit.remove()
+        release(attempt.folder)
+
+
+def release(folder: Location) -> None:
+    """End the workers of a run, and free what they reserved.
+
+    When a run's driver is stopped, Ray Train does this only on a cluster with a dashboard.
+    """
+    with suppress(InputError, FileNotFoundError):  # the run and its search may both get here
+        group = ray.PlacementGroupID((folder / _RESERVATION).read_bytes())
+        if cluster.running():
+            ray.util.remove_placement_group(PlacementGroup(group))
+        (folder / _RESERVATION).remove()
 
 
 def _fit(attempt: _Attempt) -> None:
@@ -160,6 +175,9 @@ def _work(config: dict[str, Any]) -> None:
     attempt: _Attempt = ray.get(config["attempt"])
     workers = attempt.workers
     cluster.require_here([attempt.permit])
+    if ray.train.get_context().get_world_rank() == 0:
+        group: Any = ray.util.get_current_placement_group()
+        (attempt.folder / _RESERVATION).write_bytes(group.id.binary())
     threading.Thread(target=_exit_without, args=(attempt.permit,), daemon=True).start()
     torch.set_num_threads(workers.threads)
     device = _gpu() if workers.gpu else torch.device("cpu")
@@ -169,7 +187,7 @@ def _work(config: dict[str, Any]) -> None:
 
 
 def _exit_without(permit: Location) -> None:
-    """Ray Train has no call to stop a run, which would go on writing after an interrupt."""
+    """A worker must not go on writing into a folder that a later run has taken."""
     while True:
         time.sleep(_PERMIT_POLL_S)
         with suppress(OSError):

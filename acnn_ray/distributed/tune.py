@@ -21,7 +21,7 @@ from acnn_ray.distributed import cluster, datasets
 from acnn_ray.distributed.epochs import Record, run_epochs
 from acnn_ray.distributed.plan import Plan
 from acnn_ray.distributed.resources import Workers, training_workers
-from acnn_ray.distributed.train import train_on_ray
+from acnn_ray.distributed.train import release, train_on_ray
 from acnn_ray.learning.settings import Range, Search, Training
 from acnn_ray.store.checkpoint import Checkpoint, read_history
 from acnn_ray.store.folder import STARTED, digest
@@ -101,7 +101,7 @@ def run_search(plan: Plan, search: Search, trials: int, folder: Location) -> lis
                 storage_path=folder.path,
                 storage_filesystem=filesystem,
                 verbose=0,
-                callbacks=[_Log()],
+                callbacks=[_Log(), _Release(job.folder)],
                 failure_config=tune.FailureConfig(max_failures=1),
             ),
         )
@@ -119,15 +119,15 @@ def _domain(searched: Range) -> Any:
     return tune.choice(list(searched.extremes))
 
 
-def _trial_folder(job: _Job, trial_id: str, config: dict[str, Any]) -> Location:
-    return job.folder / f"{trial_id}-{digest(config)[:6]}"
+def _trial_folder(trials: Location, trial_id: str, config: dict[str, Any]) -> Location:
+    return trials / f"{trial_id}-{digest(config)[:6]}"
 
 
 def _trial(config: dict[str, Any], job: _Job) -> None:
     cluster.require_here([job.folder.parent / STARTED])
     settings = trial_settings(job.plan.settings, config).changed({"epochs": job.search.epochs})
     plan = replace(job.plan, settings=settings)
-    folder = _trial_folder(job, tune.get_context().get_trial_id(), config)
+    folder = _trial_folder(job.folder, tune.get_context().get_trial_id(), config)
     if job.workers:
         records = train_on_ray(plan, folder, job.workers, job.scratch)
     else:
@@ -155,7 +155,7 @@ def _metrics(record: Record, search: Search) -> dict[str, Any]:
 def _row(result: tune.Result, job: _Job) -> dict[str, Any]:
     """With the figures of the epoch that `train` would keep."""
     trial_id, config = result.path.rpartition("/")[2], result.config or {}
-    folder = _trial_folder(job, trial_id, config)
+    folder = _trial_folder(job.folder, trial_id, config)
     history = read_history(folder)
     status = "finished" if len(history) == job.search.epochs else "stopped"
     if result.error or not history:
@@ -167,6 +167,18 @@ def _row(result: tune.Result, job: _Job) -> dict[str, Any]:
         | best
         | {"error": error[-300:]}
     )
+
+
+class _Release(tune.Callback):
+    """Tune ends a trial's process before it can free its workers."""
+
+    def __init__(self, trials: Location) -> None:
+        self.trials = trials
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        release(_trial_folder(self.trials, trial.trial_id, trial.config))
+
+    on_trial_error = on_trial_recover = on_trial_complete
 
 
 class _Log(tune.Callback):

@@ -39,7 +39,7 @@ def run(
         )
     settings = study.model_dump(mode="json", exclude={"inputs": {"__all__": {"paths"}}})
     with (
-        cluster.session(dashboard=study.tune.trials > 0),
+        cluster.session(),
         stage_folder(
             out,
             "run",

@@ -36,7 +36,7 @@ def tune(
         raise InputError("tune.objective `robust` needs `systematics`. Add some, or choose `loss`.")
     folders = open_events(as_paths(events), study.detector)
     with (
-        cluster.session(dashboard=True),
+        cluster.session(),
         stage_folder(
             out,
             "tune",

@@ -6,17 +6,18 @@ import shutil
 
 import pytest
 
-# The dashboard is on, as in a search, and `train` joins the same Ray.
 SCRIPT = """
-import sys, requests, acnn_ray
+import os, subprocess, sys, acnn_ray
 from acnn_ray.distributed import cluster
 study, events, model = sys.argv[1:]
 acnn_ray.simulate(study, events)
-with cluster.session(dashboard=True):
+ask = "import sys, ray; ray._raylet.GcsClient(address=sys.argv[1]).get_all_node_info()"
+with cluster.session():
     acnn_ray.train(study, events, model)
     import ray
-    dashboard = ray._private.worker.get_dashboard_url()
-    print("status", requests.get(f"http://{dashboard}/api/jobs/").status_code)
+    line = [sys.executable, "-c", ask, ray.get_runtime_context().gcs_address]
+    for name, token in (("own", os.environ["RAY_AUTH_TOKEN"]), ("other", "0" * 64)):
+        print(name, subprocess.run(line, env=os.environ | {"RAY_AUTH_TOKEN": token}).returncode)
 """
 ADDRESS = re.compile(r'(\w+)\(.*?port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"([^"]+)"')
 
@@ -56,6 +57,7 @@ def test_it_stays_on_loopback_wants_a_token_and_ends_with_the_command(lab, root,
     )
     assert len(ADDRESS.findall(trace.read_text())) > 50
     assert beyond_loopback(trace.read_text()) == set()
-    assert "status 401" in said
+    assert "own 0\nother 1" in said
+    assert "AuthenticationError" in said
     assert [process.name() for process in machine.processes()] == ["bash"]
     assert not (home / ".ray/auth_token").exists()
