@@ -60,9 +60,9 @@ class NormPool(torch.autograd.Function):
         # Every input moves the mean and the variance: Ioffe and Szegedy, arXiv:1502.03167.
         scale = -line[0] / (length * events)
         slope = scale * inverse * gain
-        result, dense = torch.empty_like(x), torch.stack([slope, scale * bias - slope * mean])
-        _spread(*_arrays(x, dense, passed, chosen, result), ctx.size)
-        return result, gain, bias, None, None, None
+        dense = torch.stack([slope, scale * bias - slope * mean])
+        _to_gradient(*_arrays(x, dense, passed, chosen), ctx.size)
+        return x, gain, bias, None, None, None
 
 
 def _arrays(*tensors: Tensor) -> list[Array]:
@@ -107,13 +107,14 @@ def _through_leak(
 
 
 @kernel
-def _spread(x: Array, dense: Array, passed: Array, chosen: Array, result: Array, size: int) -> None:
+def _to_gradient(x: Array, dense: Array, passed: Array, chosen: Array, size: int) -> None:
+    """In place: the convolution before does not need its output again."""
     slope, offset = dense[0], dense[1]
     for position in range(len(x)):
-        row, out, (window, place) = x[position], result[position], divmod(position, size)
+        row, (window, place) = x[position], divmod(position, size)
         for j in range(len(row)):
-            out[j] = slope[j] * row[j] + offset[j]
+            row[j] = slope[j] * row[j] + offset[j]
         if window < len(passed):
             given, where = passed[window], chosen[window]
             for j in range(len(row)):
-                out[j] += given[j] * np.float32(where[j] == np.uint8(place))
+                row[j] += given[j] * np.float32(where[j] == np.uint8(place))
