@@ -2,9 +2,12 @@ import json
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+
+import acnn_ray
 
 SMALL = """
 extends: quick
@@ -74,3 +77,23 @@ def as_straxen():
 def array(finished, as_straxen):
     events = pq.read_table(finished / "events/simulated/shards")
     return as_straxen(events.take(np.arange(0, len(events), 50)), {})
+
+
+@pytest.fixture
+def release(tmp_path):
+    """Small files in the layout of CUORE's release, sorted by class."""
+    for name, n, seed in (("cuoreTraining.h5", 400, 1), ("cuoreTest.h5", 50, 2)):
+        rows = []
+        for source in ("clean", "pileup"):
+            folder = tmp_path / f"{source}-{seed}"
+            acnn_ray.simulate("cuore", folder, source=source, events=n, overrides=[f"seed={seed}"])
+            events = pq.read_table(folder / "shards")
+            rows.append(
+                np.stack(events["waveform"].to_numpy()) * events["amplitude"].to_numpy()[:, None]
+            )
+        with h5py.File(tmp_path / name, "w") as file:
+            file["Waveform"] = np.concatenate(rows).astype(float) - 70_000
+            file["eventId"] = np.arange(2 * n)[::-1]
+            if "Training" in name:
+                file["Labels"] = np.repeat([0, 1], n)
+    return tmp_path

@@ -88,26 +88,6 @@ def test_validation_sees_a_mismatch_and_no_blinded_event(finished, as_straxen, t
     assert validated("same", lambda energy: abs(energy - 2457.83) > 77) == same
 
 
-@pytest.fixture
-def release(tmp_path):
-    """Small files in the layout of CUORE's release, sorted by class."""
-    for name, n, seed in (("cuoreTraining.h5", 400, 1), ("cuoreTest.h5", 50, 2)):
-        rows = []
-        for source in ("clean", "pileup"):
-            folder = tmp_path / f"{source}-{seed}"
-            acnn_ray.simulate("cuore", folder, source=source, events=n, overrides=[f"seed={seed}"])
-            events = pq.read_table(folder / "shards")
-            rows.append(
-                np.stack(events["waveform"].to_numpy()) * events["amplitude"].to_numpy()[:, None]
-            )
-        with h5py.File(tmp_path / name, "w") as file:
-            file["Waveform"] = np.concatenate(rows).astype(float) - 70_000
-            file["eventId"] = np.arange(2 * n)[::-1]
-            if "Training" in name:
-                file["Labels"] = np.repeat([0, 1], n)
-    return tmp_path
-
-
 def test_the_cuore_release_gives_a_submission_in_file_order(release, command, read):
     (release / "study.yaml").write_text(
         "extends: cuore\n"
