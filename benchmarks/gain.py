@@ -1,14 +1,14 @@
 """The gain of `xenonnt` against the paper recipe and the baselines, and how robust each is.
 
-    python benchmarks/gain.py WORK [--seeds 0 1 2] [--geant4]
+    python benchmarks/gain.py WORK [--seeds 0 1 2]
 
-Both models of a seed meet the same new test events, cuts, method and nuisances. With --geant4 these
-are the samples under $ACNN_RAY_REFERENCE. Models that stand in WORK/paper-SEED/model and
-WORK/xenonnt-SEED/model are used; others are trained. Prints JSON.
+All classifiers meet the same new test events, cuts, method and nuisances, and also the Geant4
+samples under $ACNN_RAY_REFERENCE. Models that stand in WORK are used again.
 """
 
 import argparse
-import json
+import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -32,35 +32,46 @@ from acnn_ray.store.shards import NOMINAL, nominal_shards, open_events, varied_s
 # Mismatches that the likelihood is not told of.
 UNMODELLED = {"tilt": {"up": {"width_tilt": 0.05}}, "wider": {"up": {"width_scale": 1.025}}}
 TEST_EVENTS = {"0vbb": 30_000, "bi214": 30_000, "tl208": 4000, "electron:2457.83": 4000}
+EVENTS_OF = {"paper": "paper", "quick": "paper", "xenonnt": "xenonnt"}
 NONE = Seen(np.zeros(0, np.uint64), np.zeros(0, np.uint64))
 
 
 def trained(preset, seed, work):
-    folder, overrides = work / f"{preset}-{seed}", [f"seed={seed}"]
-    if not (folder / "model/manifest.json").exists():
-        acnn_ray.simulate(preset, folder / "events/simulated", overrides=overrides)
-        acnn_ray.train(preset, folder / "events/simulated", folder / "model", overrides=overrides)
-    return folder
+    """The folders of a model and of its events."""
+    folder, overrides = work / f"{preset}-{seed}/model", [f"seed={seed}"]
+    events = work / f"{EVENTS_OF[preset]}-{seed}/events/simulated"
+    if EVENTS_OF[preset] != preset:
+        folder = work / f"{EVENTS_OF[preset]}-{seed}/{preset}"
+    acnn_ray.simulate(EVENTS_OF[preset], events, overrides=overrides)
+    acnn_ray.train(preset, events, folder, overrides=overrides)
+    return Location.of(folder), events
 
 
-def test_events(study, work, geant4):
-    if not geant4:
-        template = study.samples[0].model_dump() | {"varied": True}
-        samples = [template | {"source": s, "events": n} for s, n in TEST_EVENTS.items()]
-        acnn_ray.simulate(study.changed({"samples": samples, "seed": 1000}), work / "test")
-        return [work / "test"]
-    folders = imported(work / "geant4", study)
-    return [folders["0vbb"], folders["gamma:2447.7"]]
+def test_sets(work):
+    study = acnn_ray.load_study("xenonnt").changed({"systematics": UNMODELLED})
+    template = study.samples[0].model_dump()
+    samples = [template | {"source": s, "events": n} for s, n in TEST_EVENTS.items()]
+    acnn_ray.simulate(study.changed({"samples": samples, "seed": 2000}), work / "test")
+    yield "built-in", with_shards(study, [work / "test"])
+    if "ACNN_RAY_REFERENCE" in os.environ:
+        # Their vertices fill the TPC, and few would lie in the central 1088 kg.
+        study = study.changed({"detector": {"fiducial": {"mass_kg": 5000}}})
+        folders = imported(work / "geant4", study)
+        yield "geant4", with_shards(study, [folders["0vbb"], folders["gamma:2447.7"]])
 
 
-def baseline_cuts(model, folder, study):
+def with_shards(study, paths):
+    folders = open_events(paths, study.detector)
+    return study, nominal_shards(folders) + varied_shards(folders, study.detector, study.variations)
+
+
+def baseline_cuts(model, folder, own_events):
     """The baselines, fitted to the model's training events and cut on its validation events."""
-    shards = nominal_shards(open_events([folder / "events/simulated"], study.detector))
-    seen = read_seen(Location.of(folder / "model"))
+    study, seen = model.study, read_seen(folder)
+    shards = nominal_shards(open_events([own_events], study.detector))
     baselines = fit_baselines(model, shards, seen.train)
-    events = score_unseen(model, study, shards, NONE._replace(train=seen.train), baselines)[0][
-        NOMINAL
-    ]
+    tables, _ = score_unseen(model, study, shards, NONE._replace(train=seen.train), baselines)
+    events = tables[NOMINAL]
     events = take(events, among(events["group"], seen.validation) & events["in_roi"])
     events = take(events, of_sources(events, ["0vbb"]))
     cuts = {}
@@ -117,38 +128,42 @@ def judged(study, tables, column, threshold, edges, toys):
     return result
 
 
+def flat_figures(model, folder, events):
+    """On the test events of the flat samples."""
+    shards, seen = nominal_shards(open_events([events], model.detector)), read_seen(folder)
+    test = score_unseen(model, model.study, shards, seen, Baselines([]))[0][NOMINAL]
+    return figures.ranking(take(test, of_sources(test, ["electron", "gamma"])), "score")
+
+
+def figures_of(preset, seed, work, tests, toys):
+    """Yields (test set, classifier, figures)."""
+    folder, events = trained(preset, seed, work)
+    model, baselines, cuts = acnn_ray.load_model(folder), Baselines([]), {}
+    if preset == "xenonnt":
+        baselines, cuts = baseline_cuts(model, folder, events)
+    else:
+        yield "flat", preset, flat_figures(model, folder, events)
+    for test, (study, shards) in tests.items():
+        tables = score_unseen(model, study, shards, NONE, baselines)[0]
+        for column, cut in ({"score": (model.threshold, model.edges)} | cuts).items():
+            name = preset if column == "score" else column
+            yield test, name, judged(study, tables, column, *cut, toys)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--geant4", action="store_true")
-    parser.add_argument("--toys", type=int, default=4000, help="for each coverage point")
+    parser.add_argument("--presets", nargs="+", default=list(EVENTS_OF), choices=EVENTS_OF)
+    parser.add_argument("--toys", type=int, default=10_000, help="for each coverage point")
     options = parser.parse_args()
-    study = acnn_ray.load_study("xenonnt").changed({"systematics": UNMODELLED})
-    if options.geant4:  # its vertices fill the TPC, and few would lie in the central 1088 kg
-        study = study.changed({"detector": {"fiducial": {"mass_kg": 5000}}})
-    results = {}
-    folders = open_events(test_events(study, options.work, options.geant4), study.detector)
-    shards = nominal_shards(folders) + varied_shards(folders, study.detector, study.variations)
-    for seed in options.seeds:
-        for preset in ("paper", "xenonnt"):
-            folder = trained(preset, seed, options.work)
-            model = acnn_ray.load_model(folder / "model")
-            baselines, cuts = (
-                (Baselines([]), {}) if preset == "paper" else baseline_cuts(model, folder, study)
-            )
-            tables = score_unseen(model, study, shards, NONE, baselines)[0]
-            for column, cut in ({"score": (model.threshold, model.edges)} | cuts).items():
-                name = preset if column == "score" else column
-                results.setdefault(name, []).append(
-                    judged(study, tables, column, *cut, options.toys)
-                )
-    means = {
-        name: {key: float(np.mean([r[key] for r in own])) for key in own[0]}
-        for name, own in results.items()
-    }
-    ratio = means["xenonnt"]["gain"] / means["paper"]["gain"]
-    print(json.dumps({"ratio": ratio, "means": means, "seeds": results}, indent=1))
+    tests, results = dict(test_sets(options.work)), {}
+    for seed, preset in product(options.seeds, options.presets):
+        for test, name, found in figures_of(preset, seed, options.work, tests, options.toys):
+            for key, value in found.items():
+                results.setdefault((test, name, key), []).append(value)
+    for key, values in sorted(results.items()):
+        print(*key, f"mean {np.mean(values):.4f}, seeds", *(f"{value:.4f}" for value in values))
 
 
 if __name__ == "__main__":

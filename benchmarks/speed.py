@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--work runs/bench] [--only GROUP ...] [--write docs/speed.md]
 
-Needs an idle machine, and about 40 minutes on two cores. Each group's rows are kept in
+Needs an idle machine, and about 45 minutes on two cores. Each group's rows are kept in
 WORK/speed.json, so groups can run one at a time; later groups use the models of earlier ones.
 """
 
@@ -96,15 +96,21 @@ def simulation(work):
         return fresh("simulate", "quick", "--source", "gamma", "--events", n, work / "gammas")
 
     simulate(100)  # compiles the kernels
-    small, medium, large = simulate(100_000), simulate(200_000), simulate(1_000_000)
+    small, medium, largest, large = map(simulate, (100_000, 200_000, 2_000_000, 1_000_000))
     yield row("`simulate`, 100,000 gammas, without Ray", small)
-    yield row("`simulate`, 200,000, on Ray", medium)
     yield row("`simulate`, a million", large, scaled(large, small)[0], "120 s; 11 ×, 1.5 ×")
+    yield row("`simulate`, 200,000, on Ray", medium)
+    yield row("`simulate`, two million", largest, *scaled(largest, medium))
 
 
 def runs(work):
     for preset, target in (("quick", "120 s"), ("xenonnt", "600 s")):
         yield row(f"`run {preset}`", fresh("run", preset, work / f"{preset}-0"), "", target)
+
+
+def search(work):
+    cost = fresh("tune", "xenonnt", work / "xenonnt-0/events/simulated", work / "search")
+    yield row("`tune xenonnt`, 16 trials", cost, "", "600 s")
 
 
 def training(work):
@@ -113,7 +119,7 @@ def training(work):
     rate = baseline()["train_events_per_s"]
     cost = fresh("train", "paper", events, work / "paper-0/model")
     yield row("`train paper`", cost, faster(cost, PAPER_EVENTS, rate), "1.4 × (2 × with bf16)")
-    cost = fresh("train", "quick", events, work / "compact")
+    cost = fresh("train", "quick", events, work / "paper-0/quick")
     yield row("`train quick` on the same events", cost, faster(cost, PAPER_EVENTS, rate), "10 ×")
 
 
@@ -184,12 +190,25 @@ def others(work):
         "`evaluate`, the events of `quick`",
         fresh("evaluate", model, run / "events/simulated", work / "evaluation"),
     )
+    large = work / "xenonnt-0"
+    cost = fresh("evaluate", large / "model", large / "events/simulated", work / "evaluation")
+    yield row("`evaluate`, those of `xenonnt`", cost)
     yield row("`validate`, 3000 events", fresh("validate", model, *sides, work / "validation"))
+    given = (f"--model={model}", f"--evaluation={run}/evaluation", sides[1])
+    yield row("`limit`, blind", fresh("limit", "quick", *given, work / "limit"))
+    workspace = large / "sensitivity/workspace.json"
+    yield row("`limit`, the workspace of `xenonnt`", command("limit", workspace))
+    likelihood = acnn_ray.read_workspace(workspace)
+    toys = np.random.default_rng(0).poisson(likelihood.observed, (10_000, len(likelihood.observed)))
+    likelihood.upper_limits(toys[:1])
+    yield row("`upper_limits`, 10,000 of its toys", call(lambda: likelihood.upper_limits(toys)))
     yield row("`export`", fresh("export", model, work / "model.onnx"))
     yield row("`report`", command("report", run))
 
 
-GROUPS = {f.__name__: f for f in (start_up, simulation, runs, training, scoring, toys, others)}
+GROUPS = {
+    f.__name__: f for f in (start_up, simulation, runs, search, training, scoring, toys, others)
+}
 
 
 def main():

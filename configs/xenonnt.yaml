@@ -13,7 +13,12 @@ samples:
 train:
   sources: [0vbb, bi214]
   batch_size: 512
-  augmentation: {stretch: 0.2, noise: 5e-6}
+  # With less stretch the network reads depth from the width: more gain, and limits that undercover.
+  augmentation: {stretch: 0.4, noise: 5e-6}
+
+tune:
+  space:
+    augmentation.stretch: {uniform: [0, 0.6]}
 
 cut:
   categories: 8
