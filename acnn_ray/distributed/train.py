@@ -1,6 +1,7 @@
 """Ray Train: DDP workers that continue from the last checkpoint when one of them is lost."""
 
 import os
+import sys
 import tempfile
 import threading
 import time
@@ -181,6 +182,10 @@ def _work(config: dict[str, Any]) -> None:
     threading.Thread(target=_exit_without, args=(attempt.permit,), daemon=True).start()
     torch.set_num_threads(workers.threads)
     device = _gpu() if workers.gpu else torch.device("cpu")
+    if sys.platform == "linux" and not workers.gpu:
+        # Or Gloo's thread wakes, takes the core of the thread whose lock it needs, and spins.
+        with suppress(OSError):  # a sandbox may refuse
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     _join(attempt)
     for record in run_epochs(attempt.plan, attempt.folder, device, workers.feeders):
         ray.train.report(record)

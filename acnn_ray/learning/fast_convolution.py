@@ -17,6 +17,15 @@ _SPAN, _EDGE = _TILE + TAPS - 1, TAPS // 2
 _POINTS = np.array([0, 1, -1, 1 / 2, -1 / 2, 2, -2, 3 / 4, -4 / 3])
 
 
+def by_columns(
+    inputs: Tensor, weight: Tensor, bias: Tensor | None = None, padding: int = 0
+) -> Tensor:
+    """The plain convolution with weights (out, in, taps): in images, an event in each column."""
+    weight = weight[..., None].clone(memory_format=torch.channels_last)
+    image = torch.conv2d(inputs.permute(0, 3, 1, 2), weight, bias, padding=(padding, 0))
+    return image.permute(0, 2, 3, 1)
+
+
 @cache
 def _transforms(dtype: torch.dtype) -> list[Tensor]:
     """To the points from a tile of inputs, from the taps, and from a tile of outputs."""

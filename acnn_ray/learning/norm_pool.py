@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from acnn_ray.core.kernels import compiler
+from acnn_ray.learning.bfloat16 import as_numpy, narrowed, widened
 
 kernel = compiler()
 Array = NDArray[Any]
@@ -30,11 +31,11 @@ class NormPool(torch.autograd.Function):
     ) -> Tensor:
         length, events, channels = x.shape
         x, count = x.contiguous(), length * events
-        pooled = x.new_empty(length // size, events, channels)
+        pooled = gain.new_empty(length // size, events, channels)
         chosen = torch.empty_like(pooled, dtype=torch.uint8)
         sign = torch.ones_like(gain).copysign(gain).repeat(events, 1)
         # Squares about a typical value lose no digits to the mean.
-        centre, sums = x[-1].mean(0), x.new_zeros(2, events, channels)
+        centre, sums = x[-1].mean(0, dtype=gain.dtype), gain.new_zeros(2, events, channels)
         _pool(*_arrays(x, torch.stack([sign, centre.expand_as(sign)]), pooled, chosen, sums), size)
         offset, square = sums.sum(1) / count
         mean, variance = centre + offset, (square - offset**2).clamp(min=0)
@@ -53,7 +54,7 @@ class NormPool(torch.autograd.Function):
         x, pooled, chosen, mean, inverse, line = ctx.saved_tensors
         length, events, _ = x.shape
         passed, sums = torch.empty_like(pooled), torch.zeros_like(line)
-        leak = x.numpy().dtype.type(ctx.leak)
+        leak = pooled.numpy().dtype.type(ctx.leak)
         _through_leak(*_arrays(gradient.contiguous(), pooled, line, passed, sums), leak)
         bias, product = sums.sum(1)
         gain = (product - mean * bias) * inverse
@@ -66,7 +67,7 @@ class NormPool(torch.autograd.Function):
 
 
 def _arrays(*tensors: Tensor) -> list[Array]:
-    return [tensor.detach().view(len(tensor), -1).numpy() for tensor in tensors]
+    return [as_numpy(tensor.view(len(tensor), -1)) for tensor in tensors]
 
 
 def _track(norm: Any, mean: Tensor, variance: Tensor) -> None:
@@ -81,12 +82,13 @@ def _pool(x: Array, given: Array, pooled: Array, chosen: Array, sums: Array, siz
     for position in range(len(x)):
         row, (window, place) = x[position], divmod(position, size)
         for j in range(len(row)):
-            total[j] += row[j] - centre[j]
-            squares[j] += (row[j] - centre[j]) * (row[j] - centre[j])
+            offset = widened(row[j]) - centre[j]
+            total[j] += offset
+            squares[j] += offset * offset
         if window < len(pooled):
             best, where = pooled[window], chosen[window]
             for j in range(len(row)):
-                value, held, at = row[j], best[j], where[j]
+                value, held, at = widened(row[j]), best[j], where[j]
                 better = (place == 0) | (sign[j] * value > sign[j] * held)
                 best[j], where[j] = value if better else held, np.uint8(place) if better else at
 
@@ -112,9 +114,9 @@ def _to_gradient(x: Array, dense: Array, passed: Array, chosen: Array, size: int
     slope, offset = dense[0], dense[1]
     for position in range(len(x)):
         row, (window, place) = x[position], divmod(position, size)
+        if window >= len(passed):  # left over by the pooling
+            window, place = 0, size
+        given, where = passed[window], chosen[window]
         for j in range(len(row)):
-            row[j] = slope[j] * row[j] + offset[j]
-        if window < len(passed):
-            given, where = passed[window], chosen[window]
-            for j in range(len(row)):
-                row[j] += given[j] * np.float32(where[j] == np.uint8(place))
+            own = given[j] * np.float32(where[j] == np.uint8(place))
+            row[j] = narrowed(slope[j] * widened(row[j]) + offset[j] + own, row[j])

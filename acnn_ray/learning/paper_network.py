@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from acnn_ray.core.detector import Layout
 from acnn_ray.core.errors import InputError
-from acnn_ray.learning.fast_convolution import TAPS, Convolution
-from acnn_ray.learning.sparse import Sparse
+from acnn_ray.learning.fast_convolution import TAPS, Convolution, by_columns
 
 _POOLS = (3, 3, 3, 3, 2)
 _EDGE = TAPS // 2
@@ -39,11 +38,11 @@ class PaperNetwork(nn.Module):
 
 class PaperFeatures(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        if input.is_cpu and self.training and not torch.is_autocast_enabled("cpu"):
+        if input.is_cpu and self.training:
             return self._dense(self._for_training(input))
         folded = isinstance(self[2], nn.Identity)
         if input.is_cpu and folded and torch.is_inference_mode_enabled():
-            return self._dense(self._for_scoring(input))
+            return self._dense(self._for_scoring(input), 2)
         features: Tensor = super().forward(input)
         return features
 
@@ -52,8 +51,8 @@ class PaperFeatures(nn.Sequential):
         layers = list(self)
         return [layers[1 + 4 * stage : 5 + 4 * stage] for stage in range(len(_POOLS))]
 
-    def _dense(self, x: Tensor) -> Tensor:
-        for layer in list(self)[1 + 4 * len(_POOLS) :]:
+    def _dense(self, x: Tensor, skipped: int = 0) -> Tensor:
+        for layer in list(self)[1 + 4 * len(_POOLS) + skipped :]:
             x = layer(x)
         return x
 
@@ -62,17 +61,18 @@ class PaperFeatures(nn.Sequential):
 
         x = inputs.T.contiguous()[..., None]
         for (convolution, norm, _, activation), pool in zip(self._stages(), _POOLS, strict=True):
-            if convolution.in_channels >= _MIN_FAST_CHANNELS:
+            # In bf16, the fast convolution would round too much.
+            if x.shape[2] >= _MIN_FAST_CHANNELS and not torch.is_autocast_enabled("cpu"):
                 x = Convolution.apply(x, convolution.weight[:, :, 0].permute(2, 0, 1))
-            else:  # as one image, with an event in each column
-                image = x[None].permute(0, 3, 1, 2)
-                weight = convolution.weight.mT.clone(memory_format=torch.channels_last)
-                x = torch.conv2d(image, weight, padding=(_EDGE, 0)).permute(0, 2, 3, 1).squeeze(0)
+            else:
+                x = by_columns(x[None], convolution.weight[:, :, 0], padding=_EDGE).squeeze(0)
             x = NormPool.apply(x, norm.weight, norm.bias, norm, pool, activation.negative_slope)
         return x.permute(1, 2, 0)
 
     def _for_scoring(self, inputs: Tensor) -> Tensor:
+        from acnn_ray.learning.sparse import Sparse
+
         sparse = Sparse.of(inputs)
         for (convolution, _, _, activation), pool in zip(self._stages(), _POOLS, strict=True):
             sparse = sparse.convolved(convolution, pool, activation)
-        return sparse.dense()
+        return sparse.connected(self[2 + 4 * len(_POOLS)])

@@ -10,7 +10,7 @@ from acnn_ray.core.detector import Inputs
 from acnn_ray.learning.networks import Classifier
 
 # A batch's activations should stay in a CPU's cache; a GPU wants far more at once.
-_BATCH_VALUES = {"cpu": 1 << 17, "cuda": 1 << 24}
+_BATCH_VALUES = {"cpu": 1 << 19, "cuda": 1 << 24}
 
 
 def for_inference(network: Classifier) -> Classifier:

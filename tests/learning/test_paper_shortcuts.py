@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from acnn_ray.core.detector import Layout
-from acnn_ray.learning import prediction
+from acnn_ray.learning import bfloat16, prediction
 from acnn_ray.learning.fast_convolution import Convolution
 from acnn_ray.learning.networks import Classifier
 from acnn_ray.learning.settings import Training
@@ -49,6 +49,32 @@ def test_a_training_step_has_the_layers_values_gradients_and_statistics(samples,
         found.append([features, *(p.grad for p in layers.parameters()), *layers.buffers()])
     # Pooling ties in silence, where either choice has the same inputs and so the same gradient.
     torch.testing.assert_close(*found, rtol=1e-6, atol=1e-7)
+
+
+def test_a_step_in_bf16_rounds_no_more_than_torchs_own_layers():
+    fast = network(486, 8, 0).features
+    inputs, pull = torch.randn(32, 486), torch.randn(32, 64)
+
+    def gradient(layers, dtype):
+        with torch.autocast("cpu", enabled=dtype == torch.float32):
+            features = layers.to(dtype)(inputs.to(dtype))
+        (features * pull).sum().backward()
+        return torch.cat([p.grad.flatten() for p in layers.parameters()])
+
+    exact, torchs = (
+        gradient(nn.Sequential(*copy.deepcopy(fast)), t) for t in (torch.float64, torch.float32)
+    )
+    error = (gradient(fast, torch.float32) - exact).norm()
+    assert error < 1.2 * (torchs - exact).norm() < 0.4 * exact.norm()
+
+
+def test_kernels_read_and_round_bf16_as_torch_does():
+    values = torch.randn(500, generator=torch.Generator().manual_seed(0)) * torch.logspace(
+        -30, 30, 500
+    )
+    bits = bfloat16.as_numpy(values.bfloat16())
+    assert [bfloat16.narrowed(value, bits[0]) for value in values.numpy()] == bits.tolist()
+    assert [bfloat16.widened(element) for element in bits] == values.bfloat16().tolist()
 
 
 @settings(max_examples=20)
