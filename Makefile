@@ -9,7 +9,7 @@ study: $(VENV)/.installed
 	$(WRAP) $(VENV)/bin/acnn-ray run quick --out runs/quick --overwrite
 
 test: $(VENV)/.installed-dev
-	$(WRAP) $(VENV)/bin/python -m pytest
+	$(WRAP) $(VENV)/bin/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

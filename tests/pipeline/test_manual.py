@@ -66,6 +66,12 @@ def follow(page, folder):
 
 
 @pytest.fixture(scope="module")
+def array(folder, as_straxen):
+    acnn_ray.simulate("quick", folder / "own", source="gamma", events=100)
+    return as_straxen(pq.read_table(folder / "own/shards"), {})
+
+
+@pytest.fixture(scope="module")
 def readme(folder, array):
     np.save(folder / "my_events.npy", array)
     follow("README.md", folder)
