@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--work runs/bench] [--only GROUP ...] [--write docs/speed.md]
 
-Needs an idle machine, and about 45 minutes on two cores. Each group's rows are kept in
+Needs an idle machine, and 25 to 45 minutes on two cores. Each group's rows are kept in
 WORK/speed.json, so groups can run one at a time; later groups use the models of earlier ones.
 """
 
@@ -154,6 +154,8 @@ def scoring(work):
     for preset, target in (("xenonnt", "6 ×"), ("paper", "1.4 × (2 × with bf16)")):
         cost = fresh("score", work / f"{preset}-0/model", files[1_000_000], out)
         yield row(f"`score`, a million events, `{preset}`", cost, faster(cost, 1e6, rate), target)
+    small = fresh("score", work / "paper-0/model", files[100_000], out)
+    yield row("A tenth of them; the million takes", small, *scaled(cost, small))
     for rows, file in files.items():
         if rows != 100_000:
             cost = fresh("import", "straxen", file, "--study", "quick", work / "imported")
