@@ -196,8 +196,9 @@ def others(work):
     cost = fresh("evaluate", large / "model", large / "events/simulated", work / "evaluation")
     yield row("`evaluate`, those of `xenonnt`", cost)
     yield row("`validate`, 3000 events", fresh("validate", model, *sides, work / "validation"))
-    given = (f"--model={model}", f"--evaluation={run}/evaluation", sides[1])
-    yield row("`limit`, blind", fresh("limit", "quick", *given, work / "limit"))
+    given = (f"--model={model}", f"--evaluation={run}/evaluation")
+    tl208 = f"--data={run}/events/stand-in-1"
+    yield row("`limit`, blind", fresh("limit", "quick", *given, tl208, work / "limit"))
     workspace = large / "sensitivity/workspace.json"
     yield row("`limit`, the workspace of `xenonnt`", command("limit", workspace))
     likelihood = acnn_ray.read_workspace(workspace)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,17 @@ Record = dict[str, Any]
 
 
 def run_epochs(
-    plan: Plan, folder: Location, device: torch.device, feeders: int
+    plan: Plan, folder: Location, device: torch.device, feeders: int, shared: Path | None = None
 ) -> Iterator[Record]:
-    """Continue from the folder's checkpoint. Yields each epoch's record once it is saved."""
+    """Continue from the folder's checkpoint. Yields each epoch's record once it is saved.
+
+    Ranks on the CPUs of one machine exchange their gradients through the file `shared`.
+    """
     settings, rank = plan.settings, dist.get_rank() if dist.is_initialized() else 0
     layout = plan.detector.layout(settings.view)
     learner = Learner(settings, layout, seeds.key(plan.seed, "weights"), device)
+    if shared and device.type == "cpu":
+        learner.share_memory(shared)
     checkpoint = Checkpoint.read(folder)
     if checkpoint.history:
         learner.restore(checkpoint.weights, checkpoint.moments)

@@ -10,6 +10,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -187,7 +188,8 @@ def _work(config: dict[str, Any]) -> None:
         with suppress(OSError):  # a sandbox may refuse
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     _join(attempt)
-    for record in run_epochs(attempt.plan, attempt.folder, device, workers.feeders):
+    shared = Path(attempt.scratch, f"{attempt.name}-gradients") if attempt.scratch else None
+    for record in run_epochs(attempt.plan, attempt.folder, device, workers.feeders, shared):
         ray.train.report(record)
 
 

@@ -1,6 +1,7 @@
 """Gradient steps, alone or as one rank of a process group."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from acnn_ray.core.detector import Inputs, Layout
 from acnn_ray.learning import prediction
 from acnn_ray.learning.networks import Classifier, Weights, as_array
 from acnn_ray.learning.settings import Training
+from acnn_ray.learning.shared_mean import SharedMean
 
 _WARM_UP = 0.15
 
@@ -51,6 +53,12 @@ class Learner:
             self._stepped = nn.parallel.DistributedDataParallel(
                 self.network, broadcast_buffers=False, gradient_as_bucket_view=True
             )
+
+    def share_memory(self, file: Path) -> None:
+        """For ranks on one machine, which all name the same new file."""
+        if isinstance(self._stepped, nn.parallel.DistributedDataParallel):
+            parameters = sum(parameter.numel() for parameter in self.network.parameters())
+            self._stepped.register_comm_hook(SharedMean(file, parameters), SharedMean.hook)
 
     def learn(
         self, inputs: Inputs, is_signal: NDArray[Any], weight: NDArray[Any], done: NDArray[Any]
