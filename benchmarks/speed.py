@@ -116,11 +116,13 @@ def search(work):
 def training(work):
     events = work / "paper-0/events/simulated"
     command("simulate", "paper", "--out", events)
-    rate = baseline()["train_events_per_s"]
-    cost = fresh("train", "paper", events, work / "paper-0/model")
-    yield row("`train paper`", cost, faster(cost, PAPER_EVENTS, rate), "1.4 × (2 × with bf16)")
-    cost = fresh("train", "quick", events, work / "paper-0/quick")
-    yield row("`train quick` on the same events", cost, faster(cost, PAPER_EVENTS, rate), "10 ×")
+    runs = [baseline()]
+    paper = fresh("train", "paper", events, work / "paper-0/model")
+    runs.append(baseline())
+    quick = fresh("train", "quick", events, work / "paper-0/quick")
+    rate = np.mean([run["train_events_per_s"] for run in (*runs, baseline())])
+    yield row("`train paper`", paper, faster(paper, PAPER_EVENTS, rate), "1.4 × (2 × with bf16)")
+    yield row("`train quick` on the same events", quick, faster(quick, PAPER_EVENTS, rate), "10 ×")
 
 
 def straxen_file(work, rows):

@@ -18,7 +18,7 @@ train:
 
 tune:
   space:
-    augmentation.stretch: {uniform: [0, 0.6]}
+    augmentation.stretch: {uniform: [0.35, 0.6]}   # the objective does not see coverage
 
 cut:
   categories: 8
