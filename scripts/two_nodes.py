@@ -66,7 +66,7 @@ def ray_up(lab: Lab) -> Machine:
     wait_for(lambda: worker.processes("ray::RuntimeEnvAgent"), "the worker")
     wait_for(lambda: len(listed(laptop, "nodes")) == 2, "two nodes")
     for node in (head, worker):
-        node.run("python", "-c", "import acnn_ray", cwd=Path("/"), status=1)
+        node.run("python", "-c", "import acnn_ray.cli", cwd=Path("/"), status=1)
     print("Two nodes are up, and acnn-ray is installed on neither", flush=True)
     return laptop
 
